@@ -64,7 +64,8 @@ int64_t grun_shape_span(const grun_shape *shape, int from, int to)
     for (int i = from; i < to; i++) {
         if (shape->dims[i] < 0)
             return GRUN_UNKNOWN_DIM;
-        count *= shape->dims[i];
+        if (__builtin_mul_overflow(count, shape->dims[i], &count) || count > GRUN_MAX_ELEMENTS)
+            count = GRUN_MAX_ELEMENTS + 1;
     }
     return count;
 }

@@ -36,8 +36,8 @@ GRUN_MUST_CHECK grun_status grun_shape_check(const grun_shape *shape, grun_error
 
 bool grun_shape_known(const grun_shape *shape);
 
-/* The product of dimensions [from, to) of a checked shape, or GRUN_UNKNOWN_DIM if one is unknown.
- */
+/* The product of dimensions [from, to), or GRUN_UNKNOWN_DIM if one is unknown. It stops at one more
+ * than GRUN_MAX_ELEMENTS, so a shape rule may count a shape that is yet to be checked. */
 int64_t grun_shape_span(const grun_shape *shape, int from, int to);
 
 /* The number of elements, or GRUN_UNKNOWN_DIM. */

@@ -59,6 +59,10 @@ GRUN_TEST(counts_and_axes)
     ck_assert_int_eq(grun_shape_count(&shape), GRUN_UNKNOWN_DIM);
     ck_assert_int_eq(grun_shape_count(&(grun_shape){ 0 }), 1);
 
+    grun_shape vast = GRUN_SHAPE(INT64_MAX, INT64_MAX, 0);
+    ck_assert_int_eq(grun_shape_span(&vast, 0, 2), GRUN_MAX_ELEMENTS + 1);
+    ck_assert_int_eq(grun_shape_count(&vast), 0);
+
     int axis;
     grun_error err;
     GRUN_EXPECT_OK(grun_axis_resolve(-3, 3, &axis, &err), &err);
