@@ -187,8 +187,8 @@ static void post(grun_string head, grun_string body)
     send(fd, body.data, body.size, MSG_NOSIGNAL);
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)); /* which flushes them */
     for (ssize_t got = 1; got > 0 || (got < 0 && errno == EINTR);) {
-        /* The head may have promised more. */
-        if (!poll(&(struct pollfd){ fd, POLLIN }, 1, grun_fuzz_timeout_ms()))
+        /* The head may have promised more, which is common enough that the wait must be brief. */
+        if (!poll(&(struct pollfd){ fd, POLLIN }, 1, grun_fuzz_timeout_ms() / 100))
             shutdown(fd, SHUT_WR);
         got = recv(fd, text, sizeof text - 1, 0);
         text[GRUN_MAX(got, 0)] = '\0';
