@@ -330,10 +330,15 @@ typedef struct tally {
     grun_vf32 peak, total, lost, peaks;
 } tally;
 
+GRUN_INLINE grun_vf32 load_scores(const float *from, size_t lanes)
+{
+    return lanes == GRUN_LANES ? grun_vload(from) : load_padded(from, lanes, -INFINITY);
+}
+
 GRUN_INLINE void weigh_columns(tally *of, float *to, const float *from, size_t lanes,
                                bool logarithm)
 {
-    grun_vf32 shifted = grun_vload_some(from, lanes) - of->peak, weight = weigh(shifted);
+    grun_vf32 shifted = load_scores(from, lanes) - of->peak, weight = weigh(shifted);
     grun_vstore_some(to, logarithm ? shifted : weight, lanes);
     weight = logarithm ? without_peaks(shifted, weight, &of->peaks) : weight;
     grun_vf32 term = weight + of->lost, next = of->total + term; /* Kahan's summation */
@@ -341,31 +346,58 @@ GRUN_INLINE void weigh_columns(tally *of, float *to, const float *from, size_t l
     of->total = next;
 }
 
-/* Each pass goes across the band, since rows that are far apart would evict each other. */
+/* Gives the lanes that are `period` apart, and so of one column, what they know between them. */
+static void pool_tallies(tally *tallies, size_t width, size_t period)
+{
+    for (size_t column = 0; period < width && column < period; column++) {
+        float peak = -INFINITY;
+        double total = 0, peaks = 0;
+        for (size_t j = column; j < width; j += period) {
+            const tally *of = &tallies[j / GRUN_LANES];
+            peak = GRUN_MAX(peak, of->peak[j % GRUN_LANES]);
+            total += of->total[j % GRUN_LANES];
+            peaks += of->peaks[j % GRUN_LANES];
+        }
+        for (size_t j = column; j < width; j += period) {
+            tally *of = &tallies[j / GRUN_LANES];
+            of->peak[j % GRUN_LANES] = peak;
+            of->total[j % GRUN_LANES] = (float)total;
+            of->peaks[j % GRUN_LANES] = (float)peaks;
+        }
+    }
+}
+
+/* Each pass goes across the band, since rows that are far apart would evict each other. Many narrow
+ * rows are taken several at a time, as if they were one. */
 static void softmax_columns(float *to, const float *from, grun_lines lines)
 {
     tally tallies[GRUN_WIDEST_BAND / GRUN_LANES];
-    size_t end = lines.length * lines.stride;
+    bool joins = lines.width == lines.stride && lines.width < GRUN_LANES &&
+                 lines.length >= 8 * (size_t)GRUN_LANES;
+    size_t joined = joins ? GRUN_LANES : 1, end = lines.length * lines.stride;
+    size_t width = joined * lines.width, stride = joined * lines.stride;
     bool logarithm = lines.option;
-    for (size_t j = 0; j < lines.width; j += GRUN_LANES)
+    for (size_t j = 0; j < width; j += GRUN_LANES)
         tallies[j / GRUN_LANES] = (tally){ .peak = grun_vsplat(-INFINITY) };
-    for (size_t i = 0; i < end; i += lines.stride)
-        GRUN_EACH_VECTOR(j, lanes, lines.width, {
+    for (size_t i = 0; i < end; i += stride)
+        GRUN_EACH_VECTOR(j, lanes, GRUN_MIN(width, end - i), {
             tally *of = &tallies[j / GRUN_LANES];
-            of->peak = larger(of->peak, grun_vload_some(from + i + j, lanes));
+            of->peak = larger(of->peak, load_scores(from + i + j, lanes));
         });
-    for (size_t i = 0; i < end; i += lines.stride)
+    pool_tallies(tallies, width, lines.width);
+    for (size_t i = 0; i < end; i += stride)
         GRUN_EACH_VECTOR(
-            j, lanes, lines.width,
+            j, lanes, GRUN_MIN(width, end - i),
             weigh_columns(&tallies[j / GRUN_LANES], to + i + j, from + i + j, lanes, logarithm));
-    GRUN_EACH_VECTOR(j, lanes, lines.width, {
+    pool_tallies(tallies, width, lines.width);
+    GRUN_EACH_VECTOR(j, lanes, width, {
         tally *of = &tallies[j / GRUN_LANES];
         of->total = logarithm ? of->total + (of->peaks - 1) : 1 / of->total;
         for (size_t lane = 0; logarithm && lane < lanes; lane++)
             of->total[lane] = log1pf(of->total[lane]);
     });
-    for (size_t i = 0; i < end; i += lines.stride)
-        GRUN_EACH_VECTOR(j, lanes, lines.width, {
+    for (size_t i = 0; i < end; i += stride)
+        GRUN_EACH_VECTOR(j, lanes, GRUN_MIN(width, end - i), {
             grun_vf32 x = grun_vload_some(to + i + j, lanes),
                       finish = tallies[j / GRUN_LANES].total;
             grun_vstore_some(to + i + j, logarithm ? x - finish : x * finish, lanes);

@@ -185,6 +185,16 @@ static void weigh(const grun_args *args, const head *h, size_t row, const grun_s
     }
 }
 
+static void score_in_place(const params *p, const grun_scores *scores, const float *queries,
+                           const float *keys)
+{
+    memset(scores->data, 0, scores->rows * scores->stride * sizeof(float));
+    for (size_t i = 0; i < scores->rows; i++)
+        p->mixing->b.code->add_dots(scores->data + i * scores->stride,
+                                    queries + i * row_stride(p, GRUN_QUERIES), keys,
+                                    row_stride(p, GRUN_KEYS), p->keys, p->depth);
+}
+
 static void attend_block(const grun_args *args, const head *h, size_t row)
 {
     const params *p = args->params;
@@ -197,8 +207,7 @@ static void attend_block(const grun_args *args, const head *h, size_t row)
         grun_gemm_run(&p->scoring[is_short],
                       &(grun_gemm_operands){ queries, h->keys, { scores.data, scores.stride } });
     else
-        p->code->score(&scores, queries, row_stride(p, GRUN_QUERIES), h->keys,
-                       row_stride(p, GRUN_KEYS), p->depth);
+        score_in_place(p, &scores, queries, h->keys);
 
     float gains[BLOCK_ROWS];
     weigh(args, h, row, &scores, gains);

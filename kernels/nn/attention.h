@@ -64,9 +64,6 @@ typedef struct grun_mask_rows {
 } grun_mask_rows;
 
 typedef struct grun_attending {
-    /* Makes scores from rows of `depth` floats, where they lie. */
-    void (*score)(const grun_scores *scores, const float *queries, size_t query_stride,
-                  const float *keys, size_t key_stride, size_t depth);
     /* Scales scores, masks them, and finds the largest of each row. */
     void (*mask)(const grun_scores *scores, float scale, const grun_mask_rows *mask, float *peaks);
     /* After that, makes them weights, and finds what each row must be multiplied by to sum to 1. */

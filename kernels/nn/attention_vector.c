@@ -1,45 +1,22 @@
 /* The steps of attention between its two products, on rows of scores that are in cache. */
 #include "kernels/nn/attention.h"
-#include "kernels/simd/vector_activations.h"
-#include "kernels/simd/vector_folds.h"
+#include "kernels/nn/epilogue_vector.h"
 
 /* A weight below 2 to this power is 0, so that its products are not slow subnormals. */
 #define LEAST_POWER (-100.0F)
+/* Rows go in groups, whose chains of dependent steps overlap. */
+#define GROUP 4
 
 GRUN_INLINE grun_vf32 add(grun_vf32 a, grun_vf32 b)
 {
     return a + b;
 }
 
-/* The products of a query and `count` <= GRUN_LANES keys. */
-GRUN_INLINE grun_vf32 dots(const float *query, const float *keys, size_t key_stride, size_t count,
-                           size_t depth)
-{
-    grun_vf32 sums[GRUN_LANES] = { 0 };
-    for (size_t key = 0; key < count; key++, keys += key_stride) {
-        grun_vf32 sum = { 0 };
-        GRUN_EACH_VECTOR(i, lanes, depth,
-                         sum = grun_vfma(grun_vload_some(query + i, lanes),
-                                         grun_vload_some(keys + i, lanes), sum));
-        sums[key] = sum;
-    }
-    return grun_vfold_each(sums, add);
-}
-
-static void score(const grun_scores *scores, const float *queries, size_t query_stride,
-                  const float *keys, size_t key_stride, size_t depth)
-{
-    for (size_t i = 0; i < scores->columns; i += GRUN_LANES)
-        for (size_t row = 0; row < scores->rows; row++)
-            grun_vstore(scores->data + row * scores->stride + i,
-                        dots(queries + row * query_stride, keys + i * key_stride, key_stride,
-                             GRUN_MIN(scores->columns - i, GRUN_LANES), depth));
-}
-
 /* `lanes` scores of a row, masked by the elements from `at` on. */
-GRUN_INLINE grun_vf32 masked(grun_vf32 x, float scale, const grun_mask_rows *mask,
-                             grun_mask_kind kind, size_t at, size_t lanes)
+GRUN_INLINE grun_vf32 masked(grun_vf32 x, float scale, const grun_mask_rows *mask, size_t at,
+                             size_t lanes)
 {
+    grun_mask_kind kind = mask->mask.kind;
     if (kind == GRUN_MASK_NONE)
         return x * scale;
     if (kind == GRUN_MASK_ADDS) {
@@ -54,49 +31,81 @@ GRUN_INLINE grun_vf32 masked(grun_vf32 x, float scale, const grun_mask_rows *mas
 }
 
 /* Fills the last vector of each row with scores that weigh nothing. */
-GRUN_INLINE void mask_as(grun_scores scores, float scale, grun_mask_rows mask, float *peaks,
-                         grun_mask_kind kind)
+GRUN_INLINE void mask_rows(grun_scores s, float scale, grun_mask_rows mask, float *peaks,
+                           size_t first, size_t rows)
 {
-    for (size_t row = 0; row < scores.rows; row++) {
-        float *line = scores.data + row * scores.stride;
-        grun_vf32 peak = grun_vsplat(-INFINITY);
-        GRUN_EACH_VECTOR(i, lanes, scores.columns, {
-            grun_vf32 x = masked(grun_vload_some(line + i, lanes), scale, &mask, kind,
-                                 row * mask.stride + (mask.is_uniform ? 0 : i), lanes);
+    grun_vf32 most[GROUP];
+    GRUN_UNROLLED (r, rows)
+        most[r] = grun_vsplat(-INFINITY);
+    GRUN_EACH_VECTOR(i, lanes, s.columns, {
+        GRUN_UNROLLED (r, rows) {
+            float *at = s.data + (first + r) * s.stride + i;
+            grun_vf32 x = masked(grun_vload_some(at, lanes), scale, &mask,
+                                 (first + r) * mask.stride + (mask.is_uniform ? 0 : i), lanes);
             if (lanes < GRUN_LANES)
                 x = grun_vselect(grun_vfirst(lanes), x, grun_vsplat(-INFINITY));
-            grun_vstore(line + i, x);
-            peak = grun_vat_least(peak, x); /* a NaN spoils the row whether or not it is the peak */
-        });
-        peaks[row] = grun_vfold(peak, grun_vat_least);
-    }
+            grun_vstore(at, x);
+            most[r] = grun_vat_least(most[r], x); /* a NaN spoils the row, be it the peak or not */
+}
+});
+GRUN_UNROLLED (r, rows)
+    peaks[first + r] = grun_vfold(most[r], grun_vat_least);
+}
+
+/* Inlining drops the tests of whatever is constant. */
+GRUN_INLINE void mask_as(grun_scores s, float scale, grun_mask_rows mask, float *peaks,
+                         grun_mask_kind kind, bool is_uniform)
+{
+    mask.mask.kind = kind;
+    mask.is_uniform = is_uniform;
+    size_t row = 0;
+    for (; row + GROUP <= s.rows; row += GROUP)
+        mask_rows(s, scale, mask, peaks, row, GROUP);
+    for (; row < s.rows; row++)
+        mask_rows(s, scale, mask, peaks, row, 1);
 }
 
 static void mask(const grun_scores *scores, float scale, const grun_mask_rows *rows, float *peaks)
 {
     if (rows->mask.kind == GRUN_MASK_NONE)
-        mask_as(*scores, scale, *rows, peaks, GRUN_MASK_NONE);
-    else if (rows->mask.kind == GRUN_MASK_ADDS)
-        mask_as(*scores, scale, *rows, peaks, GRUN_MASK_ADDS);
+        mask_as(*scores, scale, *rows, peaks, GRUN_MASK_NONE, false);
+    else if (rows->mask.kind == GRUN_MASK_ADDS && !rows->is_uniform)
+        mask_as(*scores, scale, *rows, peaks, GRUN_MASK_ADDS, false);
     else
-        mask_as(*scores, scale, *rows, peaks, rows->mask.kind);
+        mask_as(*scores, scale, *rows, peaks, rows->mask.kind, rows->is_uniform);
+}
+
+GRUN_INLINE void weigh_rows(grun_scores s, const float *peaks, float *gains, size_t first,
+                            size_t rows)
+{
+    grun_vf32 totals[GROUP] = { 0 }, most[GROUP], powers[GROUP], weights[GROUP];
+    GRUN_UNROLLED (r, rows)
+        most[r] = grun_vsplat(peaks[first + r]);
+    for (size_t i = 0; i < s.columns; i += GRUN_LANES) {
+        float *at = s.data + first * s.stride + i;
+        GRUN_UNROLLED (r, rows) {
+            powers[r] = (grun_vload(at + r * s.stride) - most[r]) * (float)M_LOG2E;
+            weights[r] = grun_vat_least(powers[r], grun_vsplat(LEAST_POWER));
+        }
+        grun_vexp2_each(weights, rows);
+        GRUN_UNROLLED (r, rows) {
+            weights[r] = grun_vselect(powers[r] < LEAST_POWER, grun_vsplat(0), weights[r]);
+            grun_vstore(at + r * s.stride, weights[r]);
+            totals[r] += weights[r];
+        }
+    }
+    GRUN_UNROLLED (r, rows)
+        gains[first + r] = 1 / grun_vfold(totals[r], add);
 }
 
 static void weigh(const grun_scores *scores, const float *peaks, float *gains)
 {
     const grun_scores s = *scores; /* which no store can alias */
-    for (size_t row = 0; row < s.rows; row++) {
-        float *line = s.data + row * s.stride, peak = peaks[row];
-        grun_vf32 total = { 0 };
-        for (size_t i = 0; i < s.columns; i += GRUN_LANES) {
-            grun_vf32 power = (grun_vload(line + i) - peak) * (float)M_LOG2E;
-            grun_vf32 weight = grun_vexp2_near(grun_vat_least(power, grun_vsplat(LEAST_POWER)));
-            weight = grun_vselect(power < LEAST_POWER, grun_vsplat(0), weight);
-            grun_vstore(line + i, weight);
-            total += weight;
-        }
-        gains[row] = 1 / grun_vfold(total, add);
-    }
+    size_t row = 0;
+    for (; row + GROUP <= s.rows; row += GROUP)
+        weigh_rows(s, peaks, gains, row, GROUP);
+    for (; row < s.rows; row++)
+        weigh_rows(s, peaks, gains, row, 1);
 }
 
 static void amplify(float *to, size_t stride, size_t rows, size_t columns, const float *gains)
@@ -108,4 +117,4 @@ static void amplify(float *to, size_t stride, size_t rows, size_t columns, const
     }
 }
 
-const grun_attending GRUN_SIMD(grun_attending_code) = { score, mask, weigh, amplify };
+const grun_attending GRUN_SIMD(grun_attending_code) = { mask, weigh, amplify };

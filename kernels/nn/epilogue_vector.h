@@ -42,8 +42,9 @@ GRUN_INLINE void grun_vsmooth(grun_activation activation, grun_vf32 *x, size_t c
         GRUN_UNROLLED (i, count)
             x[i] = grun_vswish(x[i]);
     else if (activation == GRUN_ACTIVATION_GELU)
-        GRUN_UNROLLED (i, count)
-            x[i] = grun_vgelu(x[i]);
+        GRUN_UNROLLED (i, GRUN_CEIL_DIV(count, GRUN_MOST_EACH))
+            grun_vgelu_each(x + i * GRUN_MOST_EACH,
+                            GRUN_MIN(count - i * GRUN_MOST_EACH, GRUN_MOST_EACH));
     else if (activation == GRUN_ACTIVATION_SIGMOID)
         GRUN_UNROLLED (i, count)
             x[i] = grun_vsigmoid(x[i]);

@@ -6,7 +6,7 @@
 #include "kernels/pool.h"
 
 #define MAX_BLOCK_RUNS 64
-#define CACHE_LINE 64
+#define LEAP_BITS 9
 
 /* A matrix up to this size stays in L2 from one block of rows to the next, and then short blocks
  * keep A in L1 across the panels. A larger one has to be fetched again for each block. */
@@ -97,6 +97,51 @@ typedef struct row_block {
     size_t first, count;
 } row_block;
 
+/* A thread would wait for its first block of a matrix, unless that were fetched during its last
+ * block of the matrix before. Runs repeat, so each thread notes where it leapt from and to. These
+ * addresses are only compared and prefetched, and may be stale. */
+typedef struct leap {
+    uintptr_t from, to;
+} leap;
+
+static _Thread_local struct {
+    uintptr_t matrix, place;
+    leap leaps[1 << LEAP_BITS];
+} trail;
+
+static leap *leap_from(uintptr_t place)
+{
+    return &trail.leaps[place * UINT64_C(0x9e3779b97f4a7c15) >> (64 - LEAP_BITS)];
+}
+
+/* The block that this thread is likely to take after this one, which is `next` unless it leaps. */
+static uintptr_t foresee(const row_block *rows, uintptr_t block, uintptr_t next)
+{
+    leap *last = leap_from(trail.place);
+    if (trail.matrix != (uintptr_t)rows->b)
+        *last = (leap){ trail.place, block };
+    else if (last->from == trail.place)
+        last->from = 0;
+    trail.matrix = (uintptr_t)rows->b;
+    trail.place = block + rows->first; /* other rows may pass over the same block */
+    const leap *known = leap_from(trail.place);
+    return known->from == trail.place ? known->to : next;
+}
+
+/* Between them, so many tiles fetch the next block at an even pace. */
+static void aim_ahead(const grun_gemm *g, const row_block *rows, size_t tiles, grun_gemm_tile *tile)
+{
+    uintptr_t block = tile->ahead = (uintptr_t)tile->b;
+    if (!g->packed && (g->packs || tile->b_stride > tile->columns))
+        return; /* what follows the block in memory is not the next */
+    size_t row_bytes = tile->b_stride * sizeof(float);
+    tile->ahead += tile->runs * tile->depth * row_bytes;
+    if (g->packed && !g->serial)
+        tile->ahead = foresee(rows, block, tile->ahead);
+    tile->ahead_step_bytes =
+        GRUN_MIN(GRUN_CEIL_DIV(row_bytes, tiles), grun_tile_fetch_bytes(row_bytes));
+}
+
 /* Passes the rows over the block of B in `tile`, which starts `skip` floats into run `run`. */
 static void multiply_block(const grun_gemm *g, const row_block *rows, size_t run, size_t skip,
                            grun_gemm_tile *tile)
@@ -107,14 +152,8 @@ static void multiply_block(const grun_gemm *g, const row_block *rows, size_t run
     size_t tiles = GRUN_CEIL_DIV(rows->count, code->max_rows[vectors - 1]);
     size_t height = rows->count / tiles, taller = rows->count % tiles;
 
-    /* Between them, the tiles fetch the next block at an even pace. */
     size_t depth = tile->runs * tile->depth;
-    tile->ahead = (uintptr_t)tile->b;
-    if (g->packed) {
-        size_t row_bytes = tile->b_stride * sizeof(float);
-        tile->ahead += depth * row_bytes;
-        tile->ahead_step_bytes = GRUN_MIN(GRUN_CEIL_DIV(row_bytes, tiles), CACHE_LINE);
-    }
+    aim_ahead(g, rows, tiles, tile);
 
     float staging[GRUN_TILE_ROWS * GRUN_MAX_RUN];
     grun_pixel pixel = { 0 };

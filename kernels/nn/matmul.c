@@ -18,6 +18,10 @@
 #define TRANSPOSE_ROWS 64
 /* A transposed A takes a cache line for each term. With more than this many, it is copied first. */
 #define SHALLOW_TERMS 256
+/* A matrix times a vector of at least this many terms is taken in blocks of these sides. */
+#define FEWEST_DOT_TERMS 16
+#define DOT_ROWS 16
+#define DOT_DEPTH 4096
 
 /* An operand as a stack of matrices, after any transposition. */
 typedef struct stack {
@@ -179,6 +183,57 @@ static grun_status plan_core(grun_prepare *op, const problem *p, const grun_epil
     return GRUN_OK;
 }
 
+/* A lone column would leave all lanes of a tile idle but one, so its terms go side by side. */
+typedef struct column_params {
+    problem problem;
+    grun_epilogue epilogue;
+    const grun_gemm_tiles *code;
+} column_params;
+
+static void multiply_column(void *context, size_t begin, size_t end, int thread)
+{
+    (void)thread;
+    const grun_args *args = context;
+    const column_params *params = args->params;
+    const problem *p = &params->problem;
+    grun_target whole = grun_target_of(&params->epilogue, args, 1);
+    size_t down = GRUN_CEIL_DIV(p->m, DOT_ROWS);
+    for (size_t item = begin; item < end; item++) {
+        size_t product = item / down, row = item % down * DOT_ROWS;
+        size_t rows = GRUN_MIN(DOT_ROWS, p->m - row);
+        grun_pair pair = grun_pairing_at(&p->pairing, product);
+        const float *a = (const float *)args->in[0] + (pair.a * p->m + row) * p->k;
+        const float *b = (const float *)args->in[1] + pair.b * p->k;
+        float sums[DOT_ROWS] = { 0 };
+        for (size_t k = 0; k < p->k && (!k || !grun_stop_reason(args->stop)); k += DOT_DEPTH)
+            params->code->add_dots(sums, b + k, a + k, p->k, rows, GRUN_MIN(DOT_DEPTH, p->k - k));
+        grun_target target = grun_target_at(&whole, product * p->m + row, 0);
+        params->code->finish(&target, sums, 1, rows, 1);
+    }
+}
+
+static grun_status column_kernel(const grun_args *args, grun_error *err)
+{
+    (void)err;
+    const problem *p = &((const column_params *)args->params)->problem;
+    grun_parallel_for(args->stop, p->batch * GRUN_CEIL_DIV(p->m, DOT_ROWS),
+                      grun_product_grain(GRUN_MIN(DOT_ROWS, p->m) * p->k / 4), multiply_column,
+                      (void *)args);
+    return GRUN_OK;
+}
+
+static grun_status plan_column(grun_prepare *op, const problem *p, const grun_epilogue *epilogue,
+                               grun_error *err)
+{
+    column_params *params = GRUN_PARAMS(op, column_params);
+    if (!params)
+        return grun_no_memory(err, "a plan");
+    *params = (column_params){ *p, *epilogue, grun_gemm_code() };
+    op->in_place = grun_product_residual_input(epilogue);
+    op->kernel = column_kernel;
+    return GRUN_OK;
+}
+
 /* The other types, a block of the result at a time. */
 typedef struct block_params {
     problem problem;
@@ -270,12 +325,16 @@ static grun_status plan_blocks(grun_prepare *op, const problem *p, grun_error *e
 
 static grun_status plan(grun_prepare *op, const grun_epilogue *epilogue, grun_error *err)
 {
+    const grun_matmul_attrs *attrs = op->attrs;
     operands shapes;
-    GRUN_TRY(check_operands(op->attrs, op->in, &shapes, err));
-    problem p = problem_of(op->attrs, &shapes);
+    GRUN_TRY(check_operands(attrs, op->in, &shapes, err));
+    problem p = problem_of(attrs, &shapes);
     op->flops = grun_product_flops(p.batch * p.m * p.n, p.k);
-    return op->in[0].dtype == GRUN_F32 ? plan_core(op, &p, epilogue, err)
-                                       : plan_blocks(op, &p, err);
+    if (op->in[0].dtype != GRUN_F32)
+        return plan_blocks(op, &p, err);
+    /* They round differently, so the number of rows has no say. */
+    bool is_column = p.n == 1 && p.k >= FEWEST_DOT_TERMS && !attrs->transpose_a;
+    return (is_column ? plan_column : plan_core)(op, &p, epilogue, err);
 }
 
 static grun_status prepare(grun_prepare *op, grun_error *err)

@@ -16,11 +16,18 @@ typedef struct grun_gemm_tile {
     const float *b; /* runs * depth rows of whole vectors */
     size_t b_stride;
     size_t columns;
-    /* For each row of B, one address is prefetched. It need not be valid. */
+    /* For each row of B, a tile prefetches from one address. It need not be valid. */
     uintptr_t ahead;
     size_t ahead_step_bytes;
     grun_target target;
 } grun_gemm_tile;
+
+/* How much it prefetches there, which lets two tiles fetch a whole block of B between them. */
+static inline size_t grun_tile_fetch_bytes(size_t row_bytes)
+{
+    const size_t line = GRUN_ALIGNMENT;
+    return row_bytes > 2 * line ? 2 * line : line;
+}
 
 typedef struct grun_gemm_tiles {
     size_t lanes, max_vectors;
@@ -33,6 +40,10 @@ typedef struct grun_gemm_tiles {
      * latency. If `row_panels` is 1, so has the widest tile. */
     size_t row_panels;
     void (*multiply_row)(const grun_gemm_tile *tile, size_t panel_step);
+    /* Adds to each of `count` sums the product of its row and `vector`. Each sum has a lane of its
+     * own, so there must be room for whole vectors. */
+    void (*add_dots)(float *sums, const float *vector, const float *rows, size_t row_stride,
+                     size_t count, size_t depth);
     /* Passes sums through the epilogue. They may be the target's own elements. */
     void (*finish)(const grun_target *target, const float *sums, size_t sums_stride, size_t rows,
                    size_t columns);

@@ -1,10 +1,16 @@
 /* One register tile, made in every shape that the registers of an instruction set can hold. */
 #include "kernels/nn/epilogue_vector.h"
+#include "kernels/simd/vector_folds.h"
 
 /* The widest tile has 6 rows, which leaves registers for a row of B and an element of A. Narrower
  * ones have 8, as more would run out of registers for the pointers to the rows. */
 #define MAX_VECTORS (GRUN_REGISTERS / 8)
 #define WIDEST_ROWS 6
+
+GRUN_INLINE void prefetch(uintptr_t address)
+{
+    __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
+}
 
 GRUN_INLINE void multiply(const grun_gemm_tile *tile, size_t row, size_t rows, size_t vectors,
                           bool transposed)
@@ -26,7 +32,9 @@ GRUN_INLINE void multiply(const grun_gemm_tile *tile, size_t row, size_t rows, s
                 weights[v] = grun_vload(b + v * GRUN_LANES);
             b += tile->b_stride;
             if (vectors > 1) { /* the narrowest tile has no load to spare */
-                __builtin_prefetch((const void *)ahead, 0, 2); // NOLINT(performance-no-int-to-ptr)
+                prefetch(ahead);
+                if (grun_tile_fetch_bytes(vectors * sizeof *weights) > GRUN_ALIGNMENT)
+                    prefetch(ahead + GRUN_ALIGNMENT);
                 ahead += tile->ahead_step_bytes;
             }
             GRUN_EACH_SUM (r, v)
@@ -51,6 +59,40 @@ static void multiply_row(const grun_gemm_tile *tile, size_t panel_step)
     GRUN_UNROLLED (p, ROW_PANELS)
         grun_finish_tile(&tile->target, 0, p * tile->columns, sums[p], 1, MAX_VECTORS, 1,
                          tile->columns);
+}
+
+#define DOTS_AT_ONCE 4
+
+GRUN_INLINE grun_vf32 add(grun_vf32 a, grun_vf32 b)
+{
+    return a + b;
+}
+
+/* Each lane of the products of `vector` and some rows, the last of which may be taken again. */
+GRUN_INLINE void dot_lanes(grun_vf32 *to, const float *vector, const float *rows, size_t row_stride,
+                           size_t count, size_t depth)
+{
+    grun_vf32 sums[DOTS_AT_ONCE] = { 0 };
+    GRUN_EACH_VECTOR(i, lanes, depth, {
+        grun_vf32 x = grun_vload_some(vector + i, lanes);
+        GRUN_UNROLLED (r, DOTS_AT_ONCE)
+            sums[r] = grun_vfma(
+                x, grun_vload_some(rows + GRUN_MIN(r, count - 1) * row_stride + i, lanes), sums[r]);
+    });
+    GRUN_UNROLLED (r, DOTS_AT_ONCE)
+        to[r] = sums[r];
+}
+
+static void add_dots(float *sums, const float *vector, const float *rows, size_t row_stride,
+                     size_t count, size_t depth)
+{
+    for (size_t first = 0; first < count; first += GRUN_LANES) {
+        grun_vf32 dots[GRUN_LANES] = { 0 };
+        for (size_t row = first; row < GRUN_MIN(first + GRUN_LANES, count); row += DOTS_AT_ONCE)
+            dot_lanes(dots + (row - first), vector, rows + row * row_stride, row_stride,
+                      count - row, depth);
+        grun_vstore(sums + first, grun_vload(sums + first) + grun_vfold_each(dots, add));
+    }
 }
 
 #define WIDEST(X, v) \
@@ -83,7 +125,7 @@ EACH_TILE(DEFINE_TILE)
 GRUN_INLINE void finish_rows(const grun_target *target, const float *from, size_t from_stride,
                              size_t row, size_t rows, size_t column, size_t lanes)
 {
-    grun_vf32 sums[4];
+    grun_vf32 sums[WIDEST_ROWS];
     GRUN_UNROLLED (r, rows)
         sums[r] = grun_vload_upto(from + (row + r) * from_stride + column, lanes);
     grun_finish_vectors(target, row, column, sums, rows, 1, lanes, true);
@@ -94,9 +136,11 @@ GRUN_INLINE void finish_column(const grun_target *target, const float *from, siz
                                size_t rows, size_t column, size_t lanes)
 {
     size_t row = 0;
-    for (; row + 4 <= rows; row += 4)
+    for (; row + WIDEST_ROWS <= rows; row += WIDEST_ROWS)
+        finish_rows(target, from, from_stride, row, WIDEST_ROWS, column, lanes);
+    if ((rows - row) & 4)
         finish_rows(target, from, from_stride, row, 4, column, lanes);
-    if (rows & 2)
+    if ((rows - row) & 2)
         finish_rows(target, from, from_stride, row, 2, column, lanes);
     if (rows & 1)
         finish_rows(target, from, from_stride, rows - 1, 1, column, lanes);
@@ -142,6 +186,7 @@ const grun_gemm_tiles GRUN_SIMD(grun_gemm_code) = {
     .multiply = { EACH_TILE(LIST_TILE) },
     .row_panels = ROW_PANELS,
     .multiply_row = multiply_row,
+    .add_dots = add_dots,
     .finish = finish,
     .pad_rows = pad_rows,
     .copy_rows = copy_rows,

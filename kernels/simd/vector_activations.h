@@ -3,13 +3,36 @@
 
 #include "kernels/simd/vector_math.h"
 
-/* 2^x, within 3e-7 of it, for |x| < 126. */
-GRUN_INLINE grun_vf32 grun_vexp2_near(grun_vf32 x)
+/* The functions named _each replace up to this many vectors, a constant number. They take each step
+ * for all of them in turn, since a CPU looks too short a way ahead to overlap such long chains. */
+#define GRUN_MOST_EACH 8
+#define GRUN_EACH_(i, count) _Pragma("GCC unroll 16") for (size_t i = 0; i < (count); i++)
+
+GRUN_INLINE void grun_vpolynomial_each_(grun_vf32 *to, const grun_vf32 *x, size_t count,
+                                        const float *coefficients, size_t degree)
 {
-    grun_vf32 whole = (x + GRUN_ROUNDER_) - GRUN_ROUNDER_;
-    return grun_vscale_(GRUN_VPOLYNOMIAL(x - whole, 0.00132647273F, 0.00967151299F, 0.0555073358F,
-                                         0.240222424F, 0.693147004F, 1),
-                        whole);
+    GRUN_EACH_ (i, count)
+        to[i] = grun_vsplat(coefficients[0]);
+    GRUN_EACH_ (k, degree)
+        GRUN_EACH_ (i, count)
+            to[i] = grun_vfma(to[i], x[i], grun_vsplat(coefficients[k + 1]));
+}
+
+/* 2^x, within 3e-7 of it, for |x| < 126. */
+GRUN_INLINE void grun_vexp2_each(grun_vf32 *x, size_t count)
+{
+    static const float curve[] = { 0.00132647273F, 0.00967151299F, 0.0555073358F,
+                                   0.240222424F,   0.693147004F,   1 };
+    const float rounder = GRUN_ROUNDER_ + 127; /* leaves the exponent's field in the low bits */
+    grun_vf32 rests[GRUN_MOST_EACH], powers[GRUN_MOST_EACH];
+    GRUN_EACH_ (i, count) {
+        grun_vf32 rounded = x[i] + rounder;
+        rests[i] = x[i] - (rounded - rounder);
+        powers[i] = (grun_vf32)((grun_vu32)rounded << 23);
+    }
+    grun_vpolynomial_each_(x, rests, count, curve, GRUN_COUNT(curve) - 1);
+    GRUN_EACH_ (i, count)
+        x[i] *= powers[i];
 }
 
 GRUN_INLINE grun_vf32 grun_vswish(grun_vf32 x)
@@ -24,13 +47,24 @@ GRUN_INLINE grun_vf32 grun_vhard_swish(grun_vf32 x)
 
 /* max(x, 0) - |x| * tail(|x|), where the normal distribution's tail is 2 to a polynomial. The tail
  * is within 1e-7, as (1 + erf) / 2 is in float32, and is 0 from 6 on. */
+GRUN_INLINE void grun_vgelu_each(grun_vf32 *x, size_t count)
+{
+    static const float curve[] = { -1.82633948e-06F, 2.87912062e-05F, -0.000142739838F,
+                                   -0.000225896147F, 0.00715957722F,  -0.0525494069F,
+                                   -0.459194869F,    -1.15110624F,    -1 };
+    grun_vf32 sizes[GRUN_MOST_EACH], tails[GRUN_MOST_EACH];
+    GRUN_EACH_ (i, count)
+        sizes[i] = grun_vselect(grun_vabs(x[i]) < 6, grun_vabs(x[i]), grun_vsplat(0));
+    grun_vpolynomial_each_(tails, sizes, count, curve, GRUN_COUNT(curve) - 1);
+    grun_vexp2_each(tails, count);
+    GRUN_EACH_ (i, count)
+        x[i] = grun_vfma(-sizes[i], tails[i], grun_vat_least(x[i], grun_vsplat(0)));
+}
+
 GRUN_INLINE grun_vf32 grun_vgelu(grun_vf32 x)
 {
-    grun_vf32 size = grun_vselect(grun_vabs(x) < 6, grun_vabs(x), grun_vsplat(0));
-    grun_vf32 power = GRUN_VPOLYNOMIAL(size, -1.82633948e-06F, 2.87912062e-05F, -0.000142739838F,
-                                       -0.000225896147F, 0.00715957722F, -0.0525494069F,
-                                       -0.459194869F, -1.15110624F, -1);
-    return grun_vfma(-size, grun_vexp2_near(power), grun_vat_least(x, grun_vsplat(0)));
+    grun_vgelu_each(&x, 1);
+    return x;
 }
 
 /* (1 + tanh y) / 2 is sigmoid(2 y). */

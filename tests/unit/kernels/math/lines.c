@@ -35,7 +35,7 @@ static void check(grun_trial trial, const grun_tensor *x, line_reference *refere
     grun_check_trial(&trial, &want, tolerance);
 }
 
-#define SHAPES (2 * 66 + 4)
+#define SHAPES (2 * 66 + 7)
 
 /* Every tail of a row and of a band, then work for several threads. */
 static grun_shape shape_number(int n)
@@ -43,7 +43,8 @@ static grun_shape shape_number(int n)
     if (n < 2 * 66)
         return n % 2 ? GRUN_SHAPE(11, 1 + n / 2, 1) : GRUN_SHAPE(2, 4, 1 + n / 2);
     return (grun_shape[]){ GRUN_SHAPE(9, 9001, 1), GRUN_SHAPE(150, 5, 1), GRUN_SHAPE(2, 20, 2100),
-                           GRUN_SHAPE(3, 9001, 2) }[n - 2 * 66];
+                           GRUN_SHAPE(3, 9001, 2), GRUN_SHAPE(4, 131, 3), GRUN_SHAPE(2, 128, 7),
+                           GRUN_SHAPE(1, 207, 15) }[n - 2 * 66];
 }
 
 /* Whole numbers, so that there are ties, and in floats some that are not finite. */

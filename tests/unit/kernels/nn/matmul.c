@@ -103,6 +103,14 @@ GRUN_TEST_LOOP(random_batches, 4)
     }
 }
 
+GRUN_TEST_LOOP(lone_columns, 8)
+{
+    const grun_shape batches[] = { { 0 }, GRUN_SHAPE(3) };
+    for (int64_t m = 1; m <= 35; m += 1 + m / 6)
+        check_matmul((product){ m, grun_random_int(14, 70), 1, GRUN_F32, batches[_i % 2],
+                                batches[_i / 2 % 2], _i >= 4 });
+}
+
 /* Several blocks of rows, of terms or of columns, on several threads. */
 static const product large_products[] = {
     { 1, 1300, 512, GRUN_F32 }, { 5, 1025, 200, GRUN_F32 },  { 49, 520, 160, GRUN_F32 },
