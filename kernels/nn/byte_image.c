@@ -35,14 +35,21 @@ static int64_t source_of(const grun_axis *axis, bool sparse, int64_t i)
     return sparse ? grun_axis_input(axis, i / axis->taps, i % axis->taps) : i - axis->before;
 }
 
-grun_status grun_byte_image_init(grun_byte_image *image, const grun_geometry *source,
-                                 grun_dtype dtype, bool overread, grun_error *err)
+grun_byte_image grun_byte_image_of(const grun_geometry *source, grun_dtype dtype)
 {
-    *image = (grun_byte_image){ *source, *source, dtype == GRUN_I8 ? 0x80 : 0 };
-    if (!image->flip && !overread && !reads_padding(&source->z) && !reads_padding(&source->y) &&
-        !reads_padding(&source->x))
+    return (grun_byte_image){ *source, *source, dtype == GRUN_I8 ? 0x80 : 0, 1 };
+}
+
+grun_status grun_byte_image_arrange(grun_byte_image *image, bool wide, bool overread,
+                                    grun_error *err)
+{
+    const grun_geometry *source = &image->source;
+    if (!image->flip && !wide && !overread && !reads_padding(&source->z) &&
+        !reads_padding(&source->y) && !reads_padding(&source->x))
         return GRUN_OK;
     grun_geometry *view = &image->view;
+    image->term_bytes += wide;
+    view->channels *= image->term_bytes;
     view->z = view_of(&source->z);
     view->y = view_of(&source->y);
     view->x = view_of(&source->x);
@@ -61,22 +68,40 @@ typedef struct job {
     bool sparse_z, sparse_y, sparse_x;
 } job;
 
+static void pad_terms(const job *j, void *to, size_t count)
+{
+    if (j->image->term_bytes == 1)
+        memset(to, j->zero, count);
+    else
+        for (uint16_t *wide = to, zero = j->zero; count--;)
+            *wide++ = zero;
+}
+
+static void copy_terms(const job *j, void *restrict to, const uint8_t *restrict from, size_t count)
+{
+    uint8_t flip = j->image->flip;
+    if (j->image->term_bytes > 1)
+        for (size_t i = 0; i < count; i++)
+            ((uint16_t *)to)[i] = from[i] ^ flip;
+    else if (flip)
+        for (size_t i = 0; i < count; i++)
+            ((uint8_t *)to)[i] = from[i] ^ flip;
+    else
+        memcpy(to, from, count);
+}
+
 /* Copies the pixels of a line from `first` on, of which some may be padding. */
-static void copy_pixels(const job *j, uint8_t *restrict to, const uint8_t *restrict line,
-                        int64_t first, int64_t count)
+static void copy_pixels(const job *j, uint8_t *to, const uint8_t *line, int64_t first,
+                        int64_t count)
 {
     const grun_geometry *g = &j->image->source;
     grun_span inside = grun_axis_clip(&g->x, first, 1, count);
-    size_t begin = inside.begin * g->channels, end = inside.end * g->channels;
-    const uint8_t *from = line + (begin < end ? (first + inside.begin) * g->channels : 0);
-    uint8_t flip = j->image->flip;
-    memset(to, j->zero, begin);
-    if (flip)
-        for (size_t i = begin; i < end; i++)
-            to[i] = from[i - begin] ^ flip;
-    else
-        memcpy(to + begin, from, end - begin);
-    memset(to + end, j->zero, count * g->channels - end);
+    size_t pixel_bytes = j->image->view.channels;
+    pad_terms(j, to, inside.begin * g->channels);
+    if (inside.begin < inside.end)
+        copy_terms(j, to + inside.begin * pixel_bytes, line + (first + inside.begin) * g->channels,
+                   (inside.end - inside.begin) * g->channels);
+    pad_terms(j, to + inside.end * pixel_bytes, (count - inside.end) * g->channels);
 }
 
 static void copy_lines(void *context, size_t begin, size_t end, int thread)
@@ -84,21 +109,21 @@ static void copy_lines(void *context, size_t begin, size_t end, int thread)
     (void)thread;
     const job *j = context;
     const grun_geometry *g = &j->image->source, *view = &j->image->view;
-    size_t line_bytes = view->x.inputs * g->channels;
+    size_t line_bytes = view->x.inputs * view->channels;
     for (int64_t i = (int64_t)begin; i < (int64_t)end; i++) {
         int64_t plane = i / view->y.inputs, image = plane / view->z.inputs;
         int64_t z = source_of(&g->z, j->sparse_z, plane % view->z.inputs);
         int64_t y = source_of(&g->y, j->sparse_y, i % view->y.inputs);
         uint8_t *to = j->to + i * line_bytes;
         if (!grun_axis_holds(&g->z, z) || !grun_axis_holds(&g->y, y) || !g->x.inputs) {
-            memset(to, j->zero, line_bytes);
+            pad_terms(j, to, view->x.inputs * g->channels);
             continue;
         }
         const uint8_t *line =
             j->from + ((image * g->z.inputs + z) * g->y.inputs + y) * g->x.inputs * g->channels;
         int64_t step = j->sparse_x ? 1 : view->x.inputs;
         for (int64_t x = 0; x < view->x.inputs; x += step)
-            copy_pixels(j, to + x * g->channels, line, source_of(&g->x, j->sparse_x, x), step);
+            copy_pixels(j, to + x * view->channels, line, source_of(&g->x, j->sparse_x, x), step);
     }
 }
 

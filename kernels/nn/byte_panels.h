@@ -1,16 +1,20 @@
 /* The right operand of a product of bytes, and its packed form: signed, in panels of a few columns.
  *
  * A row of a panel is whole vectors of words. The first holds the sum of each column, and each of
- * the others a quad, or in a depthwise product one weight. What lies past an edge is zeros. */
+ * the others a quad. A depthwise filter's quads go down four lines, and a run is one quad. What
+ * lies past an edge is zeros. */
 #pragma once
 
 #include "kernels/nn/conv.h"
 
 typedef struct grun_byte_panels {
     /* Of the source, as in grun_conv. */
-    size_t taps, group_inputs, group_outputs, outputs;
+    size_t taps, line_taps, group_inputs, group_outputs, outputs;
     size_t flip; /* makes a byte of it signed */
 
+    /* The CPU multiplies pairs of int16, not quads of bytes. Unless the product is depthwise, A
+     * then has two bytes for each term, and a quad's first pair is in its even bytes. */
+    size_t wide;
     size_t depthwise;
     size_t sets, set_groups; /* narrow groups share a product, whose other terms are zeros */
     size_t runs, depth;      /* the terms of a sum lie in A as so many stretches of so many bytes */

@@ -13,6 +13,7 @@
 
 /* While B fits in L2, short blocks of rows keep A in L1 across the panels. */
 #define CACHED_BYTES (256 << 10)
+#define SHORT_BLOCK_BYTES (16 << 10)
 #define SHORT_BLOCK_ROWS 96
 #define LONG_BLOCK_ROWS 240
 #define LEAST_BLOCK_ROWS 18
@@ -151,7 +152,7 @@ typedef struct params {
     grun_pairing pairing;
 
     /* Places in the scratch, which starts with any copy of A. */
-    size_t b_at, zeros_at, row_sums_at, sums_at;
+    size_t b_at, zeros_at, row_sums_at, gathered_at, sums_at;
 } params;
 
 typedef struct job {
@@ -160,9 +161,10 @@ typedef struct job {
     uint32_t *row_sums; /* [set][row], or NULL */
 } job;
 
-static size_t set_inputs(const grun_byte_panels *b)
+/* How far apart in a pixel of A's view the sets are. */
+static size_t set_bytes(const params *p)
 {
-    return b->set_groups * b->group_inputs;
+    return p->b.set_groups * p->b.group_inputs * p->a.term_bytes;
 }
 
 static void sum_rows(void *context, size_t begin, size_t end, int thread)
@@ -173,10 +175,10 @@ static void sum_rows(void *context, size_t begin, size_t end, int thread)
     for (size_t row = begin, corner; row < end; row++) {
         grun_byte_image_locate(&p->a, row, 1, &corner);
         for (size_t set = 0; set < p->b.sets; set++) {
-            const uint8_t *a = j->whole.a + corner + set * set_inputs(&p->b);
+            const uint8_t *a = j->whole.a + corner + set * set_bytes(p);
             uint32_t sum = -(uint32_t)(p->b.runs * p->b.depth) * j->whole.a_zero;
             for (size_t run = 0; run < p->b.runs; run++)
-                sum += p->code->sum(a + p->runs[run], p->b.depth);
+                sum += p->code->sum(a + p->runs[run], p->b.depth * p->a.term_bytes);
             j->row_sums[set * p->rows + row] = sum;
         }
     }
@@ -185,7 +187,6 @@ static void sum_rows(void *context, size_t begin, size_t end, int thread)
 /* An item is a block of rows times a panel. */
 static void multiply_items(void *context, size_t begin, size_t end, int thread)
 {
-    (void)thread;
     const job *j = context;
     const params *p = j->p;
     size_t corners[LONG_BLOCK_ROWS], located = SIZE_MAX;
@@ -197,18 +198,23 @@ static void multiply_items(void *context, size_t begin, size_t end, int thread)
         grun_byte_block block = j->whole;
         block.row = i * share + GRUN_MIN(i, longer);
         block.rows = share + (i < longer);
-        if (located != i)
-            grun_byte_image_locate(&p->a, block.row, block.rows, corners);
-        located = i;
-        block.corners = corners;
         block.column = panel.column;
         block.columns = panel.columns;
-        block.a += p->b.depthwise ? panel.column : panel.set * set_inputs(&p->b);
         block.b += panel.start;
         if (block.b_zeros)
             block.b_zeros += panel.column;
         if (block.offsets)
             block.offsets += panel.column;
+        if (p->b.depthwise) {
+            block.gathered += (size_t)thread * grun_byte_gathered_words(p->b.runs, p->b.lanes);
+            p->code->multiply_depthwise(&block);
+            continue;
+        }
+        if (located != i)
+            grun_byte_image_locate(&p->a, block.row, block.rows, corners);
+        located = i;
+        block.corners = corners;
+        block.a += panel.set * set_bytes(p);
         if (j->row_sums)
             block.row_sums = j->row_sums + panel.set * p->rows + block.row;
         p->code->multiply(&block);
@@ -236,7 +242,9 @@ static grun_status multiply_into(const grun_args *args, const grun_byte_target *
                   .runs = p->runs,
                   .run_count = b->runs,
                   .quads = grun_byte_panels_quads(b),
-                  .depthwise = b->depthwise,
+                  .wide = b->wide,
+                  .image = &p->a,
+                  .gathered = (void *)(scratch + p->gathered_at),
                   .b = p->packed ? p->packed : (void *)(scratch + p->b_at),
                   .a_zero = a_zero,
                   .offsets = p->attrs->has_offsets ? args->in[OFFSETS] : NULL,
@@ -327,6 +335,19 @@ static bool is_symmetric(const grun_fact *zeros)
     return true;
 }
 
+static grun_status plan_runs(grun_prepare *op, params *p, grun_error *err)
+{
+    const grun_byte_panels *b = &p->b;
+    GRUN_TRY(grun_byte_image_arrange(&p->a, b->wide, b->depth % 4, err));
+    size_t *runs = GRUN_ARENA_NEW(op->arena, size_t, b->runs);
+    if (!runs)
+        return grun_no_memory(err, "a product's plan");
+    for (size_t i = 0; i < b->runs; i++)
+        runs[i] = grun_byte_image_tap(&p->a, i * (b->taps / b->runs));
+    p->runs = runs;
+    return GRUN_OK;
+}
+
 static grun_status plan_operands(grun_prepare *op, params *p, const grun_conv *conv,
                                  grun_error *err)
 {
@@ -334,15 +355,9 @@ static grun_status plan_operands(grun_prepare *op, params *p, const grun_conv *c
     p->symmetric = is_symmetric(&op->in[B_ZEROS]);
     p->zero_step = grun_shape_count(&op->in[B_ZEROS].shape) != 1;
     p->b = grun_byte_panels_of(conv, op->in[B].dtype, conv->geometry.x.dilation == 1, p->symmetric);
-    bool overread = b->depthwise ? b->outputs % b->lanes : b->depth % 4;
-    GRUN_TRY(grun_byte_image_init(&p->a, &conv->geometry, op->in[A].dtype, overread, err));
-
-    size_t *runs = GRUN_ARENA_NEW(op->arena, size_t, b->runs);
-    if (!runs)
-        return grun_no_memory(err, "a product's plan");
-    for (size_t i = 0; i < b->runs; i++)
-        runs[i] = grun_byte_image_tap(&p->a, i * (b->taps / b->runs));
-    p->runs = runs;
+    p->a = grun_byte_image_of(&conv->geometry, op->in[A].dtype);
+    if (!b->depthwise)
+        GRUN_TRY(plan_runs(op, p, err));
 
     const void *packed = NULL;
     grun_packing packing = { grun_byte_panels_pack, b, sizeof *b, grun_byte_panels_bytes(b) };
@@ -359,8 +374,9 @@ static void plan_items(params *p)
     size_t b_bytes = grun_byte_panels_bytes(b), threads = (size_t)grun_pool_threads();
     p->panels = grun_byte_panels_count(b);
     p->rows_outermost = p->rows * p->a.view.channels > b_bytes || b_bytes <= CACHED_BYTES;
-    p->row_blocks =
-        GRUN_CEIL_DIV(p->rows, b_bytes <= CACHED_BYTES ? SHORT_BLOCK_ROWS : LONG_BLOCK_ROWS);
+    bool shallow = b->depthwise || LONG_BLOCK_ROWS * p->a.view.channels <= SHORT_BLOCK_BYTES;
+    p->row_blocks = GRUN_CEIL_DIV(p->rows, b_bytes <= CACHED_BYTES && !shallow ? SHORT_BLOCK_ROWS
+                                                                               : LONG_BLOCK_ROWS);
     for (; p->row_blocks < p->rows / LEAST_BLOCK_ROWS; p->row_blocks++) {
         size_t items = p->row_blocks * p->panels;
         if (items % threads == 0 || items >= ITEMS_PER_THREAD * threads)
@@ -397,6 +413,9 @@ static grun_status prepare(grun_prepare *op, grun_error *err)
     p->b_at = reserve(op, p->packed ? 0 : grun_byte_panels_bytes(&p->b));
     p->zeros_at = reserve(op, p->symmetric ? 0 : (conv.outputs + p->b.lanes) * word);
     p->row_sums_at = reserve(op, p->symmetric ? 0 : p->b.sets * conv.pixels * word);
+    if (p->b.depthwise)
+        p->gathered_at = reserve(op, (size_t)grun_pool_threads() *
+                                         grun_byte_gathered_words(p->b.runs, p->b.lanes) * word);
     if (attrs->epilogue.has_residual) {
         const grun_shape *residual = &op->in[op->inputs - 1].shape, *out = &op->out->shape;
         size_t count = (size_t)grun_shape_count(out);

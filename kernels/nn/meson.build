@@ -26,6 +26,8 @@ kernel_sources += files(
 )
 vector_sources += files(
   'attention_vector.c',
+  'byte_depthwise_vector.c',
+  'byte_epilogue_vector.c',
   'byte_tiles_vector.c',
   'depthwise_vector.c',
   'gates_vector.c',

@@ -2,11 +2,15 @@
 #include "kernels/simd/isa.h"
 
 #include <strings.h>
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
 
 static const char *const names[GRUN_ISAS] = {
     "portable",
 #if defined(__x86_64__)
     "avx2",
+    "avx2-vnni",
     "avx512",
 #elif defined(__aarch64__)
     "neon",
@@ -14,6 +18,17 @@ static const char *const names[GRUN_ISAS] = {
 };
 
 static grun_isa cap = GRUN_ISAS;
+
+#if defined(__x86_64__)
+static bool has_avx_vnni;
+
+/* Not every compiler has a name for it, and a virtual machine is slow to answer. */
+__attribute__((constructor)) static void find_avx_vnni(void)
+{
+    unsigned eax, others;
+    has_avx_vnni = __get_cpuid_count(7, 1, &eax, &others, &others, &others) && eax & bit_AVXVNNI;
+}
+#endif
 
 grun_isa grun_isa_best(void)
 {
@@ -23,7 +38,7 @@ grun_isa grun_isa_best(void)
         return GRUN_ISA_PORTABLE;
     bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
                   __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
-    return avx512 ? GRUN_ISA_AVX512 : GRUN_ISA_AVX2;
+    return avx512 ? GRUN_ISA_AVX512 : has_avx_vnni ? GRUN_ISA_AVX2_VNNI : GRUN_ISA_AVX2;
 #else
     return GRUN_ISAS - 1;
 #endif
@@ -37,6 +52,17 @@ grun_isa grun_isa_current(void)
 void grun_isa_cap(grun_isa highest)
 {
     cap = highest;
+}
+
+bool grun_isa_dots_bytes(void)
+{
+#if defined(__x86_64__)
+    grun_isa isa = grun_isa_current();
+    return isa == GRUN_ISA_AVX512 ? __builtin_cpu_supports("avx512vnni")
+                                  : isa == GRUN_ISA_AVX2_VNNI && has_avx_vnni;
+#else
+    return false;
+#endif
 }
 
 const char *grun_isa_text(grun_isa isa)

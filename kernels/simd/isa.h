@@ -11,6 +11,7 @@ typedef enum grun_isa {
     GRUN_ISA_PORTABLE,
 #if defined(__x86_64__)
     GRUN_ISA_AVX2,
+    GRUN_ISA_AVX2_VNNI, /* the same build, which may then use AVX-VNNI if the CPU has it */
     GRUN_ISA_AVX512,
 #elif defined(__aarch64__)
     GRUN_ISA_NEON,
@@ -25,12 +26,15 @@ grun_isa grun_isa_best(void);
 grun_isa grun_isa_current(void);
 void grun_isa_cap(grun_isa highest);
 
+/* Whether the current build may sum products of bytes in one instruction. */
+bool grun_isa_dots_bytes(void);
+
 const char *grun_isa_text(grun_isa isa);
 GRUN_MUST_CHECK grun_status grun_isa_parse(const char *text, grun_isa *out, grun_error *err);
 
 #if defined(__x86_64__)
 #define GRUN_SIMD_BUILDS(prefix, name) \
-    prefix name##_portable, prefix name##_avx2, prefix name##_avx512
+    prefix name##_portable, prefix name##_avx2, prefix name##_avx2, prefix name##_avx512
 #define grun_cpu_relax() __builtin_ia32_pause()
 #elif defined(__aarch64__)
 #define GRUN_SIMD_BUILDS(prefix, name) prefix name##_portable, prefix name##_neon

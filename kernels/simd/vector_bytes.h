@@ -3,67 +3,212 @@
 
 #include "kernels/simd/vector_math.h"
 
+/* GRUN_X86_() names an intrinsic at this build's width. The dot product's would need a build of its
+ * own, so that is assembly, for use where grun_isa_dots_bytes(). Packing and unpacking stay within
+ * each 16 bytes, so words are dealt out to those beforehand, or collected afterwards. */
 #if defined(GRUN_BUILD_AVX512)
+#define GRUN_X86_(name) _mm512_##name
+#define GRUN_VDOT_ "vpdpbusd"
+#define GRUN_VDEALT_                                         \
+    {                                                        \
+        0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15 \
+    }
+#define GRUN_VUNDEALT_ GRUN_VDEALT_
+typedef __m512i grun_vx86_;
+#elif defined(GRUN_BUILD_AVX2)
+#define GRUN_X86_(name) _mm256_##name
+#define GRUN_VDOT_ "%{vex%} vpdpbusd"
+#define GRUN_VDEALT_           \
+    {                          \
+        0, 2, 4, 6, 1, 3, 5, 7 \
+    }
+#define GRUN_VUNDEALT_         \
+    {                          \
+        0, 4, 1, 5, 2, 6, 3, 7 \
+    }
+typedef __m256i grun_vx86_;
+#endif
+
+#if defined(GRUN_VDOT_)
 #define GRUN_VDOT_MAY_BE_NATIVE 1
 #else
 #define GRUN_VDOT_MAY_BE_NATIVE 0
 #endif
 
-/* Whether the CPU has the step as one instruction, which an instruction set does not settle. */
-GRUN_INLINE bool grun_vdot_is_native(void)
-{
+/* Whether some of a vector's bytes are as cheap to load or store as all. */
 #if defined(GRUN_BUILD_AVX512)
-    return __builtin_cpu_supports("avx512vnni");
+#define GRUN_MASKS_BYTES 1
 #else
-    return false;
+#define GRUN_MASKS_BYTES 0
 #endif
-}
 
+typedef uint8_t grun_vu8 __attribute__((vector_size(4 * GRUN_LANES)));
 typedef uint16_t grun_vu16_ __attribute__((vector_size(4 * GRUN_LANES)));
 typedef int16_t grun_vi16_ __attribute__((vector_size(4 * GRUN_LANES)));
 
-/* Adds the products of neighbours, each of which fits in 16 bits. */
-GRUN_INLINE grun_vu32 grun_vdot_pairs_(grun_vu16_ a, grun_vi16_ b)
+GRUN_INLINE grun_vu32 grun_vload_words(const void *from)
+{
+    grun_vu32 x;
+    memcpy(&x, from, sizeof x);
+    return x;
+}
+
+GRUN_INLINE void grun_vstore_words(void *to, grun_vu32 x)
+{
+    memcpy(to, &x, sizeof x);
+}
+
+/* The first `n` bytes of a vector, which are fewer than all. The others load as zero. */
+GRUN_INLINE grun_vu8 grun_vload_few(const uint8_t *from, size_t n)
 {
 #if defined(GRUN_BUILD_AVX512)
-    return (grun_vu32)_mm512_madd_epi16((__m512i)a, (__m512i)b);
-#elif defined(GRUN_BUILD_AVX2)
-    return (grun_vu32)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+    return (grun_vu8)_mm512_maskz_loadu_epi8(((uint64_t)1 << n) - 1, from);
 #else
-    grun_vu32 products = (grun_vu32)(a * (grun_vu16_)b);
-    return (grun_vu32)(((grun_vi32)(products << 16) >> 16) + ((grun_vi32)products >> 16));
+    grun_vu8 x = { 0 };
+    memcpy(&x, from, n);
+    return x;
 #endif
 }
 
-/* Adds to each lane the products of its four unsigned bytes in `a` and its four signed bytes in
- * `b`. Sums wrap. `native` must be a constant. */
+/* Stores the first `n` bytes, which end in that quarter of the vector, counting from 1. */
+GRUN_INLINE void grun_vstore_quarters(uint8_t *to, grun_vu8 x, size_t quarters, size_t n)
+{
+#if defined(GRUN_BUILD_AVX512)
+    uint64_t mask = UINT64_MAX >> (64 - n);
+    if (quarters > 2)
+        _mm512_mask_storeu_epi8(to, mask, (__m512i)x);
+    else if (quarters > 1)
+        _mm256_mask_storeu_epi8(to, (__mmask32)mask, _mm512_castsi512_si256((__m512i)x));
+    else
+        _mm_mask_storeu_epi8(to, (__mmask16)mask, _mm512_castsi512_si128((__m512i)x));
+#else
+    if (n == quarters * GRUN_LANES) {
+        memcpy(to, &x, quarters * GRUN_LANES);
+    } else {
+        grun_vu8 spilled = x;
+        memcpy(to, &spilled, n);
+    }
+#endif
+}
+
+/* ---- Products. Sums wrap. */
+
+/* The odd bytes of each lane, as a pair of int16. */
+GRUN_INLINE grun_vu32 grun_vodd_bytes(grun_vu32 x)
+{
+    return (grun_vu32)((grun_vi16_)x >> 8);
+}
+
+/* Adds to each lane the products of its two halves, which hold unsigned bytes in `a` and signed
+ * ones in `b`. */
+GRUN_INLINE grun_vu32 grun_vdot_pairs(grun_vu32 sums, grun_vu32 a, grun_vu32 b)
+{
+#if defined(GRUN_X86_)
+    grun_vu32 products; /* a compiler would regroup the sums, and run out of registers */
+    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+            : "+v"(sums), "=&v"(products)
+            : "v"(a), "v"(b));
+    return sums;
+#else
+    grun_vu32 products = (grun_vu32)((grun_vu16_)a * (grun_vu16_)b);
+    return sums + (grun_vu32)(((grun_vi32)(products << 16) >> 16) + ((grun_vi32)products >> 16));
+#endif
+}
+
+/* Likewise of its four bytes. `native` must be a constant. */
 GRUN_INLINE grun_vu32 grun_vdot(grun_vu32 sums, grun_vu32 a, grun_vu32 b, bool native)
 {
-#if defined(GRUN_BUILD_AVX512)
-    if (native) { /* the intrinsic would need a build of its own */
-        __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+#if defined(GRUN_VDOT_)
+    if (native) {
+        __asm__(GRUN_VDOT_ " %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
         return sums;
     }
 #endif
     (void)native;
-    return sums + grun_vdot_pairs_((grun_vu16_)a & 0xff, (grun_vi16_)((grun_vu16_)b << 8) >> 8) +
-           grun_vdot_pairs_((grun_vu16_)a >> 8, (grun_vi16_)b >> 8);
+    sums = grun_vdot_pairs(sums, a & 0xff00ff, grun_vodd_bytes(b << 8));
+    return grun_vdot_pairs(sums, (grun_vu32)((grun_vu16_)a >> 8), grun_vodd_bytes(b));
 }
 
-/* Likewise for one product, of a lane that holds a byte and one that fits in an int16. */
-GRUN_INLINE grun_vu32 grun_vdot_one(grun_vu32 sums, grun_vu32 a, grun_vu32 b, bool native)
+/* For a sum that leaves its loop. Otherwise GCC keeps it there twice, once for each signedness. */
+GRUN_INLINE grun_vu32 grun_vsettled(grun_vu32 sum)
 {
-#if defined(GRUN_BUILD_AVX512)
-    if (native) {
-        __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
-        return sums;
-    }
+#if defined(GRUN_X86_)
+    __asm__("" : "+v"(sum));
 #endif
-    (void)native;
-#if defined(GRUN_BUILD_AVX512) || defined(GRUN_BUILD_AVX2)
-    return sums + grun_vdot_pairs_((grun_vu16_)a, (grun_vi16_)b);
+    return sum;
+}
+
+/* ---- Conversions */
+
+/* Byte k of lane i, counting on through the four results, is byte i of x[k]. */
+GRUN_INLINE void grun_vinterleave(grun_vu32 quads[4], const grun_vu8 x[4])
+{
+#if defined(GRUN_X86_)
+    const grun_vi32 order = GRUN_VDEALT_;
+    grun_vx86_ in[4];
+    for (size_t k = 0; k < 4; k++)
+        in[k] = (grun_vx86_)grun_vpermute((grun_vf32)x[k], order);
+    grun_vx86_ pairs[2][2] = {
+        { GRUN_X86_(unpacklo_epi8)(in[0], in[1]), GRUN_X86_(unpacklo_epi8)(in[2], in[3]) },
+        { GRUN_X86_(unpackhi_epi8)(in[0], in[1]), GRUN_X86_(unpackhi_epi8)(in[2], in[3]) },
+    };
+    for (size_t i = 0; i < 2; i++) {
+        quads[2 * i] = (grun_vu32)GRUN_X86_(unpacklo_epi16)(pairs[i][0], pairs[i][1]);
+        quads[2 * i + 1] = (grun_vu32)GRUN_X86_(unpackhi_epi16)(pairs[i][0], pairs[i][1]);
+    }
 #else
-    return sums + a * b;
+    for (size_t i = 0; i < sizeof *x; i++)
+        for (size_t k = 0; k < 4; k++)
+            ((uint8_t *)quads)[4 * i + k] = x[k][i];
+#endif
+}
+
+/* For numbers below 2^22. */
+GRUN_INLINE grun_vf32 grun_vround_small(grun_vf32 x)
+{
+#if defined(GRUN_BUILD_PORTABLE)
+    return x + GRUN_ROUNDER_ - GRUN_ROUNDER_;
+#else
+    return grun_vround(x);
+#endif
+}
+
+/* Whole bounds that are at most 255 apart, and a number to add after them. */
+typedef struct grun_vrange {
+    grun_vi16_ low;
+    grun_vu8 span, first;
+} grun_vrange;
+
+GRUN_INLINE grun_vrange grun_vrange_of(int low, int high, int zero)
+{
+    return (grun_vrange){ (grun_vi16_){ 0 } + (int16_t)low, (grun_vu8){ 0 } + (uint8_t)(high - low),
+                          (grun_vu8){ 0 } + (uint8_t)(low + zero) };
+}
+
+/* Rounds up to four vectors, whose lanes are below 2^31, and gives the bytes that a range makes of
+ * them. */
+GRUN_INLINE grun_vu8 grun_vnarrow(const grun_vf32 *x, size_t vectors, const grun_vrange *range)
+{
+#if defined(GRUN_X86_)
+    grun_vx86_ halves[2];
+    for (size_t i = 0; i < 2; i++)
+        halves[i] = GRUN_X86_(subs_epi16)(
+            GRUN_X86_(packs_epi32)(GRUN_X86_(cvtps_epi32)(x[2 * i % vectors]),
+                                   GRUN_X86_(cvtps_epi32)(x[(2 * i + 1) % vectors])),
+            (grun_vx86_)range->low);
+    grun_vx86_ bytes = GRUN_X86_(min_epu8)(GRUN_X86_(packus_epi16)(halves[0], halves[vectors > 2]),
+                                           (grun_vx86_)range->span);
+    const grun_vi32 order = GRUN_VUNDEALT_;
+    return (grun_vu8)grun_vpermute((grun_vf32)bytes, order) + range->first;
+#else
+    grun_vu32 words[4] = { 0 };
+    float low = range->low[0], high = low + (float)range->span[0];
+    for (size_t v = 0; v < vectors; v++)
+        words[v] = (grun_vu32)(grun_vclamp(x[v], low, high) + GRUN_ROUNDER_);
+    grun_vu8 bytes;
+    for (size_t i = 0; i < sizeof bytes; i++)
+        bytes[i] = (uint8_t)words[i / GRUN_LANES][i % GRUN_LANES];
+    return bytes + (uint8_t)(range->first[0] - range->low[0]);
 #endif
 }
 
@@ -87,40 +232,7 @@ GRUN_INLINE grun_vu32 grun_vload_some_bytes(const uint8_t *from, size_t n)
     return grun_vload_u8(from, n);
 }
 
-/* Rounds up to four vectors, whose lanes fit in an int16, adds `zero`, and stores the lowest byte
- * of each of the first `count` lanes. Those end in the last vector. */
-GRUN_INLINE void grun_vstore_rounded(uint8_t *to, const grun_vf32 *x, size_t vectors, size_t count,
-                                     uint8_t zero)
-{
-#if defined(GRUN_BUILD_AVX512)
-    grun_vu16_ halves[2];
-    for (size_t i = 0; i < 2; i++)
-        halves[i] = (grun_vu16_)_mm512_packs_epi32(_mm512_cvtps_epi32(x[2 * i % vectors]),
-                                                   _mm512_cvtps_epi32(x[(2 * i + 1) % vectors])) &
-                    UINT8_MAX;
-    __m512i bytes = _mm512_packus_epi16((__m512i)halves[0], (__m512i)halves[vectors > 2]);
-    const grun_vi32 order = { 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15 };
-    bytes = _mm512_permutexvar_epi32((__m512i)order, bytes);
-    bytes = _mm512_add_epi8(bytes, _mm512_set1_epi8((char)zero));
-    uint64_t mask = UINT64_MAX >> (64 - count);
-    if (vectors > 2)
-        _mm512_mask_storeu_epi8(to, mask, bytes);
-    else if (vectors > 1)
-        _mm256_mask_storeu_epi8(to, (__mmask32)mask, _mm512_castsi512_si256(bytes));
-    else
-        _mm_mask_storeu_epi8(to, (__mmask16)mask, _mm512_castsi512_si128(bytes));
-#else
-    for (size_t v = 0; v < vectors; v++, to += GRUN_LANES, count -= GRUN_LANES) {
-        grun_vu32 bytes = ((grun_vu32)(x[v] + GRUN_ROUNDER_) + zero) & UINT8_MAX;
-        if (v + 1 < vectors || count == GRUN_LANES)
-            grun_vstore_u8(to, bytes, GRUN_LANES);
-        else
-            grun_vstore_u8(to, bytes, count % GRUN_LANES);
-    }
-#endif
-}
-
-typedef uint8_t grun_vu8 __attribute__((vector_size(4 * GRUN_LANES)));
+/* ---- Tables */
 
 GRUN_INLINE bool grun_vlook_up_is_native(void)
 {
