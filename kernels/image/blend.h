@@ -13,7 +13,22 @@ typedef struct grun_term {
 typedef void grun_blend(void *out, const grun_term *terms, size_t count, size_t channels,
                         bool fresh);
 
+/* A float32 image whose sides are at most GRUN_LONGEST_QUICK_SIDE. */
+#define GRUN_LONGEST_QUICK_SIDE 32768
+typedef struct grun_plane {
+    const float *pixels;
+    int32_t height, width;
+    size_t channels;
+} grun_plane;
+
+/* Samples an image at `count` <= GRUN_SAMPLE_BATCH places, each a row and a column. Bit i of the
+ * result is set if place i was left out, since it reaches over the border. */
+#define GRUN_SAMPLE_BATCH 32
+typedef uint32_t grun_sampler(float *out, const grun_plane *image, const float *places,
+                              size_t count);
+
 typedef struct grun_blend_table {
+    grun_sampler *nearest, *linear;
     grun_blend *add[GRUN_DTYPES], *max[GRUN_DTYPES]; /* for float32 and float64 */
 } grun_blend_table;
 GRUN_SIMD_DECLARE(grun_blend_table, grun_blends)

@@ -1,5 +1,5 @@
 #include "kernels/image/blend.h"
-#include "kernels/simd/vector.h"
+#include "kernels/simd/vector_math.h"
 
 static void add_f32(void *out, const grun_term *terms, size_t count, size_t channels, bool fresh)
 {
@@ -29,7 +29,91 @@ BLEND(add_f64, double, a + b)
 BLEND(max_f32, float, GRUN_MAX(b, a))
 BLEND(max_f64, double, GRUN_MAX(b, a))
 
+#define FEW_CHANNELS 4 /* a vector would only drag in more cache lines */
+
+/* Where a batch of samples lies. */
+typedef struct sites {
+    int32_t corners[GRUN_SAMPLE_BATCH]; /* the number of the upper left pixel, or -1 */
+    float down[GRUN_SAMPLE_BATCH], across[GRUN_SAMPLE_BATCH];
+} sites;
+
+GRUN_INLINE void find_sites(sites *out, const grun_plane *image, const float *places, size_t count,
+                            bool linear)
+{
+    for (size_t i = 0; i < count; i++) {
+        out->down[i] = places[2 * i];
+        out->across[i] = places[2 * i + 1];
+    }
+    GRUN_EACH_VECTOR(i, lanes, count, {
+        grun_vf32 y = grun_vload_some(out->down + i, lanes),
+                  x = grun_vload_some(out->across + i, lanes);
+        grun_vf32 top = linear ? grun_vfloor(y) : grun_vround(y);
+        grun_vf32 left = linear ? grun_vfloor(x) : grun_vround(x), zero = { 0 };
+        grun_vi32 inside = (top >= 0) & (top < (float)(image->height - linear)) & (left >= 0) &
+                           (left < (float)(image->width - linear));
+        grun_vi32 row = __builtin_convertvector(grun_vselect(inside, top, zero), grun_vi32);
+        grun_vi32 column = __builtin_convertvector(grun_vselect(inside, left, zero), grun_vi32);
+        grun_vi32 corners = (row * image->width + column) | ~inside;
+        memcpy(out->corners + i, &corners, sizeof corners);
+        grun_vstore(out->down + i, y - top);
+        grun_vstore(out->across + i, x - left);
+    });
+}
+
+/* Channel `c` of a sample below, or the vector of channels that starts there. */
+#define MIXED(load)                                                                 \
+    (linear ? (load(0) * (1 - across) + load(channels) * across) * (1 - down) +     \
+                  (load(row) * (1 - across) + load(row + channels) * across) * down \
+            : load(0))
+#define SCALAR(offset) upper[(offset) + c]
+#define VECTOR(offset) grun_vload_some(upper + (offset) + c, lanes)
+
+GRUN_INLINE uint32_t sample(float *out, grun_plane image, const float *places, size_t count,
+                            bool linear)
+{
+    sites at;
+    find_sites(&at, &image, places, count, linear);
+    size_t channels = image.channels, row = (size_t)image.width * channels;
+    for (size_t i = 0; i < count; i++) {
+        const float *upper = image.pixels + (size_t)GRUN_MAX(at.corners[i], 0) * channels;
+        for (size_t below = 0; below <= linear; below++) {
+            __builtin_prefetch(upper + below * row);
+            __builtin_prefetch(upper + below * row + (1 + linear) * channels - 1);
+        }
+    }
+    uint32_t left_out = 0;
+    for (size_t i = 0; i < count; i++, out += channels) {
+        if (at.corners[i] < 0) {
+            left_out |= 1U << i;
+            continue;
+        }
+        const float *upper = image.pixels + (size_t)at.corners[i] * channels;
+        float down = at.down[i], across = at.across[i];
+        if (channels <= FEW_CHANNELS) {
+#pragma GCC unroll 4
+            for (size_t c = 0; c < FEW_CHANNELS; c++)
+                if (c < channels)
+                    out[c] = MIXED(SCALAR);
+        } else {
+            GRUN_EACH_VECTOR(c, lanes, channels, grun_vstore_some(out + c, MIXED(VECTOR), lanes));
+        }
+    }
+    return left_out;
+}
+
+static uint32_t nearest(float *out, const grun_plane *image, const float *places, size_t count)
+{
+    return sample(out, *image, places, count, false);
+}
+
+static uint32_t linear(float *out, const grun_plane *image, const float *places, size_t count)
+{
+    return sample(out, *image, places, count, true);
+}
+
 const grun_blend_table GRUN_SIMD(grun_blends) = {
+    .nearest = nearest,
+    .linear = linear,
     .add = { [GRUN_F32] = add_f32, [GRUN_F64] = add_f64 },
     .max = { [GRUN_F32] = max_f32, [GRUN_F64] = max_f64 },
 };

@@ -27,6 +27,7 @@ typedef struct params {
     const void *attrs;
     grun_dtype dtype;
     grun_blend *blend;
+    grun_sampler *quick;             /* for places away from the border, or NULL */
     int rank;                        /* of space */
     int64_t sides[GRUN_MAX_SPATIAL]; /* with leading ones */
     int64_t images;
@@ -108,7 +109,7 @@ static taps taps_near_border(const grun_sample_attrs *attrs, double at, int64_t 
     bool nearest = attrs->filter == GRUN_FILTER_NEAREST, cubic = attrs->filter == GRUN_FILTER_CUBIC;
     /* Only the taps keep to the border, so a cubic still curves just outside it, as in PyTorch. */
     if (attrs->border != GRUN_BORDER_REFLECT)
-        at = fmin(fmax(at, -MOST_TAPS), (double)(side + MOST_TAPS));
+        at = GRUN_MIN(at > -MOST_TAPS ? at : -MOST_TAPS, (double)(side + MOST_TAPS));
     else if (!isfinite(at))
         at = 0;
     at = nearest ? rint(at) : at;
@@ -148,23 +149,35 @@ ALWAYS_INLINE void find_taps(taps *out, const grun_sample_attrs *attrs, grun_res
     }
 }
 
-ALWAYS_INLINE void sample_with(const grun_args *args, size_t begin, size_t end,
-                               grun_resize_filter filter, int rank)
+static void sample_one(const grun_args *args, size_t image, size_t i)
 {
     const params *p = args->params;
+    const grun_sample_attrs *attrs = p->attrs;
     const void *places = args->in[1];
-    taps along[GRUN_MAX_SPATIAL] = { only_pixel, only_pixel, only_pixel };
-    size_t image = begin / p->results_each, next = begin * (size_t)rank;
-    for (size_t i = begin; i < end; i++) {
-        image += i == (image + 1) * p->results_each;
-        for (int axis = GRUN_MAX_SPATIAL - rank; axis < GRUN_MAX_SPATIAL; axis++, next++) {
-            double at = p->dtype == GRUN_F32 ? ((const float *)places)[next]
-                                             : ((const double *)places)[next];
-            find_taps(&along[axis], p->attrs, filter, at, p->sides[axis]);
-        }
-        blend_taps(p, (char *)args->out[0] + i * p->pixel_bytes, args->in[0], (int64_t)image, along,
-                   1, true);
+    taps along[GRUN_MAX_SPATIAL];
+    size_t next = i * (size_t)p->rank;
+    for (int axis = 0; axis < GRUN_MAX_SPATIAL - p->rank; axis++)
+        along[axis] = only_pixel;
+    for (int axis = GRUN_MAX_SPATIAL - p->rank; axis < GRUN_MAX_SPATIAL; axis++, next++) {
+        double at =
+            p->dtype == GRUN_F32 ? ((const float *)places)[next] : ((const double *)places)[next];
+        find_taps(&along[axis], attrs, attrs->filter, at, p->sides[axis]);
     }
+    blend_taps(p, (char *)args->out[0] + i * p->pixel_bytes, args->in[0], (int64_t)image, along, 1,
+               true);
+}
+
+/* Returns a bit for each of the samples that is still to do. */
+static uint32_t sample_quickly(const grun_args *args, size_t image, size_t first, size_t count)
+{
+    const params *p = args->params;
+    if (!p->quick)
+        return UINT32_MAX >> (32 - count);
+    size_t elements = (size_t)(p->sides[1] * p->sides[2]) * p->channels;
+    grun_plane plane = { (const float *)args->in[0] + image * elements, (int32_t)p->sides[1],
+                         (int32_t)p->sides[2], p->channels };
+    return p->quick((float *)args->out[0] + first * p->channels, &plane,
+                    (const float *)args->in[1] + 2 * first, count);
 }
 
 static void sample_places(void *context, size_t begin, size_t end, int thread)
@@ -172,11 +185,12 @@ static void sample_places(void *context, size_t begin, size_t end, int thread)
     (void)thread;
     const grun_args *args = context;
     const params *p = args->params;
-    grun_resize_filter filter = ((const grun_sample_attrs *)p->attrs)->filter;
-    if (filter == GRUN_FILTER_LINEAR && p->rank == 2) /* the usual case gets a loop of its own */
-        sample_with(args, begin, end, GRUN_FILTER_LINEAR, 2);
-    else
-        sample_with(args, begin, end, filter, p->rank);
+    for (size_t count; begin < end; begin += count) {
+        size_t image = begin / p->results_each;
+        count = GRUN_MIN(GRUN_MIN(end, (image + 1) * p->results_each) - begin, GRUN_SAMPLE_BATCH);
+        for (uint32_t left = sample_quickly(args, image, begin, count); left; left &= left - 1)
+            sample_one(args, image, begin + (size_t)__builtin_ctz(left));
+    }
 }
 
 static grun_status sample(const grun_args *args, grun_error *err)
@@ -210,7 +224,13 @@ static grun_status infer_sample(grun_infer *op, grun_error *err)
 
 static grun_status prepare_sample(grun_prepare *op, grun_error *err)
 {
-    return prepare(op, sample, false, err);
+    GRUN_TRY(prepare(op, sample, false, err));
+    params *p = (params *)op->params;
+    grun_resize_filter filter = ((const grun_sample_attrs *)op->attrs)->filter;
+    if (p->dtype == GRUN_F32 && p->rank == 2 && filter != GRUN_FILTER_CUBIC &&
+        GRUN_MAX(p->sides[1], p->sides[2]) <= GRUN_LONGEST_QUICK_SIDE)
+        p->quick = filter == GRUN_FILTER_LINEAR ? grun_blends()->linear : grun_blends()->nearest;
+    return GRUN_OK;
 }
 
 const grun_op grun_op_sample = {

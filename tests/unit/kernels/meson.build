@@ -3,6 +3,7 @@ sources = files(
   'host.c',
   'op.c',
   'pool.c',
+  'sample.c',
 )
 unit_tests += {'kernels': {'sources': sources, 'dependencies': [op_harness_dep]}}
 
