@@ -292,7 +292,10 @@ static grun_status invert_permutation(const grun_args *args, grun_error *err)
             return grun_invalid(err, "%" PRId64 " is not in [0, %zu)", item, count);
         if (grun_index_at(dtype, args->out[0], (size_t)item) >= 0)
             return grun_invalid(err, "%" PRId64 " is given more than once", item);
-        grun_element_set(dtype, args->out[0], (size_t)item, (double)i);
+        if (dtype == GRUN_I64)
+            ((int64_t *)args->out[0])[item] = (int64_t)i;
+        else
+            ((int32_t *)args->out[0])[item] = (int32_t)i;
     }
     return GRUN_OK;
 }

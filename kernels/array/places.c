@@ -46,8 +46,7 @@ typedef struct params {
     grun_shape indices;
     int64_t size, stride;           /* of the axis */
     int64_t strides[GRUN_MAX_RANK]; /* of the other dimensions, and 0 for that one */
-    size_t element_bytes;
-    grun_batch_task *task;
+    size_t element_bytes;           /* or 0, to give the places themselves */
 } params;
 
 static int64_t start_of_row(const params *p, int64_t row)
@@ -58,70 +57,54 @@ static int64_t start_of_row(const params *p, int64_t row)
     return start;
 }
 
-/* Gives the places for indices [first, first + count), which lie in one row. */
-static inline grun_status place_run(const params *p, grun_dtype dtype, const void *indices,
-                                    size_t first, size_t count, int64_t start,
-                                    int64_t *restrict places, grun_error *err)
+/* For indices [first, first + count), which lie in one row. */
+static inline __attribute__((always_inline)) grun_status
+pick_run(const grun_args *args, grun_dtype dtype, size_t element_bytes, size_t first, size_t count,
+         int64_t start, grun_error *err)
 {
+    const params *p = args->params;
+    const char *indices = args->in[INDICES], *from = args->in[INDEXED];
+    void *to = args->out[0];
     int64_t size = p->size, stride = p->stride, step = p->strides[p->indices.rank - 1];
-    for (size_t i = 0; i < count; i++, start += step) {
-        int64_t index = grun_index_at(dtype, indices, first + i);
+    for (size_t i = first; i < first + count; i++, start += step) {
+        int64_t index = grun_index_at(dtype, indices, i);
         size_t position = grun_index_position(index, size, true);
         if (position >= (size_t)size)
-            return grun_refuse_index(index, size, first + i, err);
-        places[i] = start + (int64_t)position * stride;
+            return grun_refuse_index(index, size, i, err);
+        int64_t place = start + (int64_t)position * stride;
+        if (element_bytes)
+            grun_copy_run((char *)to + i * element_bytes, from + (size_t)place * element_bytes,
+                          element_bytes);
+        else
+            ((int64_t *)to)[i] = place;
     }
     return GRUN_OK;
 }
 
-static grun_status find_places(const grun_args *args, size_t first, size_t count, int64_t *places,
-                               grun_error *err)
+static grun_status pick(const void *context, size_t first, size_t count, grun_error *err)
 {
+    const grun_args *args = context;
     const params *p = args->params;
     int last = p->indices.rank - 1;
     size_t width = (size_t)p->indices.dims[last], row = first / width, column = first % width;
-    for (size_t run; count; first += run, count -= run, places += run, row++, column = 0) {
+    for (size_t run; count; first += run, count -= run, row++, column = 0) {
         run = GRUN_MIN(width - column, count);
         int64_t start = start_of_row(p, (int64_t)row) + (int64_t)column * p->strides[last];
-        GRUN_TRY(p->dtype == GRUN_I64 /* the usual type gets a loop of its own */
-                     ? place_run(p, GRUN_I64, args->in[INDICES], first, run, start, places, err)
-                     : place_run(p, p->dtype, args->in[INDICES], first, run, start, places, err));
+        /* Constant arguments give the usual cases loops of their own. */
+        if (p->dtype == GRUN_I64 && p->element_bytes == sizeof(float))
+            GRUN_TRY(pick_run(args, GRUN_I64, sizeof(float), first, run, start, err));
+        else if (p->dtype == GRUN_I64 && !p->element_bytes)
+            GRUN_TRY(pick_run(args, GRUN_I64, 0, first, run, start, err));
+        else
+            GRUN_TRY(pick_run(args, p->dtype, p->element_bytes, first, run, start, err));
     }
-    return GRUN_OK;
-}
-
-static grun_status give_places(const void *context, size_t first, size_t count, grun_error *err)
-{
-    const grun_args *args = context;
-    return find_places(args, first, count, (int64_t *)args->out[0] + first, err);
-}
-
-static inline void copy_elements(char *to, const char *from, const int64_t *places, size_t count,
-                                 size_t size)
-{
-    for (size_t i = 0; i < count; i++)
-        /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): all were found */
-        grun_copy_run(to + i * size, from + (size_t)places[i] * size, size);
-}
-
-static grun_status give_elements(const void *context, size_t first, size_t count, grun_error *err)
-{
-    const grun_args *args = context;
-    size_t size = ((const params *)args->params)->element_bytes;
-    char *to = (char *)args->out[0] + first * size;
-    int64_t places[GRUN_INDEX_BATCH];
-    GRUN_TRY(find_places(args, first, count, places, err));
-    if (size == sizeof(float))
-        copy_elements(to, args->in[INDEXED], places, count, sizeof(float));
-    else
-        copy_elements(to, args->in[INDEXED], places, count, size);
     return GRUN_OK;
 }
 
 static grun_status kernel(const grun_args *args, grun_error *err)
 {
     const params *p = args->params;
-    return grun_for_batches(args->stop, (size_t)grun_shape_count(&p->indices), GRAIN, p->task, args,
+    return grun_for_batches(args->stop, (size_t)grun_shape_count(&p->indices), GRAIN, pick, args,
                             err);
 }
 
@@ -135,12 +118,9 @@ static grun_status prepare(grun_prepare *op, grun_error *err)
     if (!p)
         return grun_no_memory(err, "a plan");
     grun_region all = grun_region_in(0, &x);
-    *p = (params){ op->in[INDICES].dtype,
-                   op->in[INDICES].shape,
-                   x.dims[axis],
-                   all.strides[axis],
-                   .element_bytes = grun_dtype_bytes(op->out[0].dtype),
-                   .task = op->op == &grun_op_element_places ? give_places : give_elements };
+    *p = (params){ op->in[INDICES].dtype, op->in[INDICES].shape, x.dims[axis], all.strides[axis] };
+    if (op->op == &grun_op_gather_elements)
+        p->element_bytes = grun_dtype_bytes(op->out[0].dtype);
     for (int i = 0; i < x.rank; i++)
         p->strides[i] = i == axis ? 0 : all.strides[i];
     op->kernel = kernel;

@@ -217,8 +217,8 @@ typedef struct search_params {
             for (size_t left = plan->length; left;) {                                            \
                 size_t half = left / 2;                                                          \
                 bool beyond = plan->last ? !(value < row[low + half]) : row[low + half] < value; \
-                low += beyond ? half + 1 : 0;                                                    \
-                left = beyond ? left - half - 1 : half;                                          \
+                low += (half + 1) * beyond; /* a branch would be mispredicted */                 \
+                left = half - (beyond & ~left);                                                  \
             }                                                                                    \
             ((int64_t *)args->out[0])[i] = (int64_t)low;                                         \
         }                                                                                        \

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "kernels/array/operands.h"
+#include "kernels/math/loop.h"
 #include "kernels/pool.h"
 #include "kernels/random/philox.h"
 #include "kernels/random/random.h"
@@ -97,10 +98,12 @@ static void accumulate(double *row, size_t classes)
     for (size_t i = 0; i < classes; i++)
         if (isfinite(row[i]))
             highest = GRUN_MAX(highest, row[i]);
-    for (size_t i = 0; i < classes; i++) {
-        total += isfinite(row[i]) ? exp(row[i] - highest) : 0;
-        row[i] = total;
-    }
+    for (size_t i = 0; i < classes; i++)
+        row[i] = isfinite(row[i]) ? row[i] - highest : -INFINITY;
+    grun_op_exp.elementwise->builds[grun_isa_current()]->loops[GRUN_F64](row, row, NULL, NULL,
+                                                                         classes, 0);
+    for (size_t i = 0; i < classes; i++)
+        row[i] = total += row[i];
 }
 
 static size_t first_above(const double *totals, size_t count, double mark)
@@ -130,7 +133,9 @@ static void draw_rows(void *context, size_t begin, size_t end, int thread)
         grun_draw_unit(&draws);
     for (size_t row = begin; row < end; row++) {
         for (size_t i = 0; i < is->classes; i++)
-            totals[i] = grun_element_get(is->dtype, args->in[1], row * is->classes + i);
+            totals[i] = is->dtype == GRUN_F32
+                            ? ((const float *)args->in[1])[row * is->classes + i]
+                            : grun_element_get(is->dtype, args->in[1], row * is->classes + i);
         accumulate(totals, is->classes);
         for (size_t i = 0; i < is->count; i++) {
             if ((i + 1) % STEPS_PER_CHECK == 0 && grun_stop_reason(args->stop))

@@ -83,29 +83,35 @@ static void replace(const grun_combine_job *shared, size_t begin, size_t end)
 #define COMBINE_min(T, a, b) (T)((b) < (a) || isnan((double)(b)) ? (b) : (a))
 #define COMBINE_max(T, a, b) (T)((b) > (a) || isnan((double)(b)) ? (b) : (a))
 
-#define LOOP(id, tag, T)                                                              \
-    static void id##_##tag(const grun_combine_job *shared, size_t begin, size_t end)  \
-    {                                                                                 \
-        typedef T element;                                                            \
-        const grun_combine_job job = *shared;                                         \
-        for (size_t pick = job.first; pick < job.last; pick++) {                      \
-            if (job.targets[pick] - begin >= end - begin)                             \
-                continue;                                                             \
-            element *restrict to = (element *)job.to + job.targets[pick] * job.width; \
-            const element *restrict from = job.from;                                  \
-            if (job.from_scalar) {                                                    \
-                for (size_t i = 0; i < job.width; i++)                                \
-                    to[i] = COMBINE_##id(T, to[i], *from);                            \
-                continue;                                                             \
-            }                                                                         \
-            from += source_of(&job, pick) * job.width;                                \
-            if (job.width == 1) { /* spares it the start of a vector loop */          \
-                *to = COMBINE_##id(T, *to, *from);                                    \
-                continue;                                                             \
-            }                                                                         \
-            for (size_t i = 0; i < job.width; i++)                                    \
-                to[i] = COMBINE_##id(T, to[i], from[i]);                              \
-        }                                                                             \
+#define LOOP(id, tag, T)                                                                     \
+    static void id##_##tag(const grun_combine_job *shared, size_t begin, size_t end)         \
+    {                                                                                        \
+        typedef T element;                                                                   \
+        const grun_combine_job job = *shared;                                                \
+        if (job.width == 1 && !job.from_scalar) { /* spares it the start of a vector loop */ \
+            element *to = job.to;                                                            \
+            const element *from = job.from;                                                  \
+            for (size_t pick = job.first; pick < job.last; pick++) {                         \
+                size_t at = job.targets[pick];                                               \
+                if (at - begin < end - begin)                                                \
+                    to[at] = COMBINE_##id(T, to[at], from[source_of(&job, pick)]);           \
+            }                                                                                \
+            return;                                                                          \
+        }                                                                                    \
+        for (size_t pick = job.first; pick < job.last; pick++) {                             \
+            if (job.targets[pick] - begin >= end - begin)                                    \
+                continue;                                                                    \
+            element *restrict to = (element *)job.to + job.targets[pick] * job.width;        \
+            const element *restrict from = job.from;                                         \
+            if (job.from_scalar) {                                                           \
+                for (size_t i = 0; i < job.width; i++)                                       \
+                    to[i] = COMBINE_##id(T, to[i], *from);                                   \
+                continue;                                                                    \
+            }                                                                                \
+            from += source_of(&job, pick) * job.width;                                       \
+            for (size_t i = 0; i < job.width; i++)                                           \
+                to[i] = COMBINE_##id(T, to[i], from[i]);                                     \
+        }                                                                                    \
     }
 #define LOOPS(tag, T, dtype) \
     LOOP(add, tag, T)        \

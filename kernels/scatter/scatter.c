@@ -1,14 +1,18 @@
 /* Scatters. Every index is checked first. Then each thread takes a range of the target's slices and
- * goes through all the picks, so a slice gets its updates in order. */
+ * goes through all the picks that may lie in it, so a slice gets its updates in order. */
 #include "kernels/array/copy.h"
 #include "kernels/array/operands.h"
+#include "kernels/math/sweep.h"
 #include "kernels/pool.h"
 #include "kernels/scatter/combine.h"
 
-/* With narrower slices, going through the picks is most of the work, and threads do not help. */
+/* With narrower slices, going through the picks is most of the work, and threads help only if
+ * they can pass over whole stretches of them. */
 #define LEAST_SHARED_BYTES 64
+#define STRETCHES 64
+#define LEAST_SURVEYED ((size_t)1 << 15) /* picks */
 #define COPY_GRAIN_BYTES ((size_t)256 << 10)
-#define GRAINS_PER_ROUND 256 /* between looks at `stop` */
+#define ROUND_BYTES ((size_t)64 << 20) /* of updates, between looks at `stop` */
 
 enum {
     TARGET,
@@ -87,16 +91,63 @@ typedef struct scatter_params {
     size_t divisors; /* how many of the updates must not be 0 */
 } scatter_params;
 
+/* The lowest and the highest target in each stretch of the picks. */
+typedef struct survey {
+    size_t stretches, stretch;
+    size_t lows[STRETCHES], highs[STRETCHES];
+} survey;
+
 typedef struct scatter_job {
     grun_combine_loop *loop;
     grun_combine_job job;
+    const survey *reach;
 } scatter_job;
 
 static void combine_share(void *context, size_t begin, size_t end, int thread)
 {
     (void)thread;
     const scatter_job *work = context;
-    work->loop(&work->job, begin, end);
+    const survey *reach = work->reach;
+    grun_combine_job part = work->job;
+    for (size_t i = part.first / reach->stretch; part.first < work->job.last; i++) {
+        part.last = GRUN_MIN((i + 1) * reach->stretch, work->job.last);
+        if (reach->lows[i] < end && reach->highs[i] >= begin)
+            work->loop(&part, begin, end);
+        part.first = part.last;
+    }
+}
+
+/* Whether there are many indices, and they can serve as the numbers of slices just as they are. */
+static bool survey_indices(const grun_args *args, survey *reach)
+{
+    const scatter_params *p = args->params;
+    if (p->targets.dtype != GRUN_I64 || p->targets.depth != 1 ||
+        p->targets.picks < LEAST_SURVEYED || args->in[INDICES] == args->out[0])
+        return false;
+    const grun_typed_line_loops *loops = grun_plain_line_loops();
+    grun_sweep sweep = { loops->max[GRUN_U64],       .outer = 1,
+                         .length = p->targets.picks, .inner = 1,
+                         .in_bytes = sizeof(size_t), .out_bytes = sizeof(size_t),
+                         .parts = STRETCHES };
+    reach->stretches = STRETCHES;
+    reach->stretch = GRUN_CEIL_DIV(sweep.length, STRETCHES);
+    grun_sweep_run(&sweep, reach->highs, args->in[INDICES], NULL);
+    for (size_t i = 0; i < STRETCHES; i++)
+        if (reach->highs[i] >= p->slices)
+            return false;
+    sweep.loop = loops->min[GRUN_U64];
+    grun_sweep_run(&sweep, reach->lows, args->in[INDICES], NULL);
+    return true;
+}
+
+/* How many slices a thread takes: as few as twice what a stretch spans on average. */
+static size_t choose_grain(const scatter_params *p, const survey *reach)
+{
+    size_t spans = 0, threads = (size_t)grun_pool_threads();
+    for (size_t i = 0; i < reach->stretches; i++)
+        spans += reach->highs[i] - reach->lows[i] + 1;
+    size_t shares = GRUN_MIN(p->slices * reach->stretches / GRUN_MAX(2 * spans, 1), threads);
+    return GRUN_MIN(GRUN_CEIL_DIV(p->slices, GRUN_MAX(shares, 1)), p->grain);
 }
 
 static void copy_target(void *context, size_t begin, size_t end, int thread)
@@ -110,7 +161,16 @@ static grun_status scatter(const grun_args *args, grun_error *err)
 {
     const scatter_params *p = args->params;
     size_t *targets = args->scratch, *sources = targets + p->targets.picks;
-    GRUN_TRY(grun_locate(&p->targets, args->in[INDICES], targets, err));
+    survey reach;
+    if (survey_indices(args, &reach)) {
+        targets = args->in[INDICES];
+    } else {
+        GRUN_TRY(grun_locate(&p->targets, args->in[INDICES], targets, err));
+        reach.stretches = 1;
+        reach.stretch = GRUN_MAX(p->targets.picks, 1);
+        reach.lows[0] = 0;
+        reach.highs[0] = p->slices;
+    }
     if (p->sources.picks)
         GRUN_TRY(grun_locate(&p->sources, args->in[SOURCES], sources, err));
     for (size_t i = 0; i < p->divisors; i++)
@@ -120,16 +180,18 @@ static grun_status scatter(const grun_args *args, grun_error *err)
     if (args->out[0] != args->in[TARGET])
         grun_parallel_for(args->stop, p->slices * p->job.width * p->job.element_bytes,
                           COPY_GRAIN_BYTES, copy_target, (void *)args);
-    scatter_job work = { p->loop, p->job };
+    scatter_job work = { p->loop, p->job, &reach };
     work.job.to = args->out[0];
     work.job.from = args->in[UPDATES];
     work.job.targets = targets;
     work.job.sources = p->sources.picks ? sources : NULL;
-    size_t round = grun_copy_grain(p->job.width * p->job.element_bytes) * GRAINS_PER_ROUND;
+    size_t grain = choose_grain(p, &reach);
+    size_t round =
+        GRUN_MAX(ROUND_BYTES / GRUN_MAX(p->job.width * p->job.element_bytes, sizeof(size_t)), 1);
     for (; work.job.last < p->targets.picks; work.job.first = work.job.last) {
         GRUN_TRY(grun_stop_check(args->stop, err));
         work.job.last = GRUN_MIN(work.job.first + round, p->targets.picks);
-        grun_parallel_for(args->stop, p->slices, p->grain, combine_share, &work);
+        grun_parallel_for(args->stop, p->slices, grain, combine_share, &work);
     }
     return GRUN_OK;
 }

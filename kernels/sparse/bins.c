@@ -1,9 +1,13 @@
 /* Sorting numbers into bins. */
+#include "kernels/pool.h"
 #include "kernels/sparse/layout.h"
+
+#define SEARCHES_PER_PIECE 4096
 
 typedef struct params {
     grun_dtype dtype; /* of the numbers to sort, or of the weights */
     size_t count, rows, bins;
+    grun_dtype bin_dtype;
     bool binary, weighted, has_rows;
 } params;
 
@@ -37,18 +41,26 @@ static double comparable(grun_dtype dtype, const void *data, size_t i)
     return dtype == GRUN_F32 ? ((const float *)data)[i] : (float)grun_index_at(dtype, data, i);
 }
 
-static grun_status bucketize(const grun_args *args, grun_error *err)
+static void find_buckets(void *context, size_t begin, size_t end, int thread)
 {
+    (void)thread;
+    const grun_args *args = context;
     const params *p = args->params;
     const float *boundaries = args->in[1];
-    for (size_t i = 0; i < p->count; i++) {
-        GRUN_TRY(grun_stop_poll(args->stop, i, err));
+    for (size_t i = begin; i < end; i++) {
         double x = comparable(p->dtype, args->in[0], i);
         size_t below = 0;
         for (size_t left = p->bins; left; left /= 2)
-            below += x < boundaries[below + left / 2] ? 0 : left - left / 2;
+            below += (left - left / 2) * !(x < boundaries[below + left / 2]);
         ((int32_t *)args->out[0])[i] = (int32_t)below;
     }
+}
+
+static grun_status bucketize(const grun_args *args, grun_error *err)
+{
+    (void)err;
+    const params *p = args->params;
+    grun_parallel_for(args->stop, p->count, SEARCHES_PER_PIECE, find_buckets, (void *)args);
     return GRUN_OK;
 }
 
@@ -76,7 +88,7 @@ enum {
 static grun_status infer_bincount(grun_infer *op, grun_error *err)
 {
     const grun_fact *bins = &op->in[BINS], *weights = &op->in[WEIGHTS];
-    GRUN_TRY(grun_fact_expect_dtype(bins, "the input", GRUN_I64, err));
+    GRUN_TRY(grun_fact_expect_integers(bins, "the input", err));
     GRUN_TRY(expect_wide_number(weights, "the weights", err));
     if (grun_shape_count(&weights->shape) > 0)
         GRUN_TRY(grun_expect_shape(weights, "the weights", &bins->shape, err));
@@ -91,40 +103,61 @@ static grun_status infer_bincount(grun_infer *op, grun_error *err)
     return GRUN_OK;
 }
 
-#define COUNT(T)               \
-    (((T *)args->out[0])[at] = \
-         p->binary             \
-             ? 1               \
-             : ((T *)args->out[0])[at] + (p->weighted ? ((const T *)args->in[WEIGHTS])[i] : 1))
+#define COUNT(T)         \
+    (((T *)counts)[at] = \
+         p.binary ? 1 : ((T *)counts)[at] + (p.weighted ? ((const T *)weights)[i] : 1))
 
-static void count_one(const grun_args *args, size_t i, size_t at)
+/* Counts numbers [first, end), which all belong to one row. */
+static inline __attribute__((always_inline)) grun_status count_as(const grun_args *args,
+                                                                  grun_dtype dtype, size_t row,
+                                                                  size_t first, size_t end,
+                                                                  grun_error *err)
 {
-    const params *p = args->params;
-    if (p->dtype == GRUN_F32)
-        COUNT(float);
-    else if (p->dtype == GRUN_F64)
-        COUNT(double);
-    else if (p->dtype == GRUN_I32)
-        COUNT(uint32_t);
-    else
-        COUNT(uint64_t);
+    const params p = *(const params *)args->params;
+    const void *bins = args->in[BINS], *weights = args->in[WEIGHTS];
+    void *counts = args->out[0];
+    if (row >= p.rows)
+        return grun_invalid(err, "row %" PRId64 " is out of bounds for size %zu", (int64_t)row,
+                            p.rows);
+    for (size_t i = first; i < end; i++) {
+        int64_t bin = grun_index_at(p.bin_dtype, bins, i);
+        size_t at = row * p.bins + (size_t)bin;
+        if (bin < 0)
+            return grun_invalid(err, "the input must be non-negative, but has %" PRId64, bin);
+        if ((size_t)bin >= p.bins)
+            continue;
+        if (dtype == GRUN_F32)
+            COUNT(float);
+        else if (dtype == GRUN_F64)
+            COUNT(double);
+        else if (dtype == GRUN_I32)
+            COUNT(uint32_t);
+        else
+            COUNT(uint64_t);
+    }
+    return GRUN_OK;
+}
+
+static grun_status count_run(const grun_args *args, size_t row, size_t first, size_t end,
+                             grun_error *err)
+{
+    /* Constant arguments give the usual cases loops of their own. */
+    grun_dtype dtype = ((const params *)args->params)->dtype;
+    if (dtype == GRUN_F32)
+        return count_as(args, GRUN_F32, row, first, end, err);
+    return dtype == GRUN_I32 ? count_as(args, GRUN_I32, row, first, end, err)
+                             : count_as(args, dtype, row, first, end, err);
 }
 
 static grun_status bincount(const grun_args *args, grun_error *err)
 {
     const params *p = args->params;
-    const int64_t *bins = args->in[BINS], *rows = p->has_rows ? args->in[ROWS] : NULL;
+    const int64_t *rows = p->has_rows ? args->in[ROWS] : NULL;
     memset(args->out[0], 0, p->rows * p->bins * grun_dtype_bytes(p->dtype));
-    for (size_t i = 0, row_length = GRUN_CEIL_DIV(p->count, p->rows); i < p->count; i++) {
-        size_t row = rows ? (size_t)rows[i] : i / row_length;
-        if (bins[i] < 0)
-            return grun_invalid(err, "the input must be non-negative, but has %" PRId64, bins[i]);
-        if (row >= p->rows)
-            return grun_invalid(err, "row %" PRId64 " is out of bounds for size %zu", (int64_t)row,
-                                p->rows);
-        if ((size_t)bins[i] < p->bins)
-            count_one(args, i, row * p->bins + (size_t)bins[i]);
-    }
+    size_t run = rows ? 1 : GRUN_CEIL_DIV(p->count, p->rows);
+    for (size_t n = 0; n * run < p->count; n++)
+        GRUN_TRY(count_run(args, rows ? (size_t)rows[n] : n, n * run,
+                           GRUN_MIN((n + 1) * run, p->count), err));
     return GRUN_OK;
 }
 
@@ -139,6 +172,7 @@ static grun_status prepare_bincount(grun_prepare *op, grun_error *err)
         .count = (size_t)grun_shape_count(&op->in[BINS].shape),
         .rows = (size_t)grun_shape_span(shape, 0, shape->rank - 1),
         .bins = (size_t)shape->dims[shape->rank - 1],
+        .bin_dtype = op->in[BINS].dtype,
         .binary = ((const grun_bincount_attrs *)op->attrs)->binary,
         .weighted = grun_shape_count(&op->in[WEIGHTS].shape) > 0,
         .has_rows = op->inputs > ROWS && shape->rank == 2,

@@ -81,7 +81,7 @@ extern const grun_op grun_op_sparse_cross;
 /* (x, rising float32 boundaries) -> int32: how many are at most each element */
 extern const grun_op grun_op_bucketize;
 
-/* (int64 bins, the shape [bins] or [rows, bins] of the result, a weight for each or none, and
+/* (integer bins, the shape [bins] or [rows, bins] of the result, a weight for each or none, and
  * optionally the row of each) -> the sum of the weights in each bin. Without the last input, the
  * rows are of equal length. A bin past the last is ignored. */
 typedef struct grun_bincount_attrs {

@@ -146,6 +146,21 @@ def test_gathers_and_scatters(onnx_check):
     onnx_check(*examples)
 
 
+def test_many_indices(onnx_check):
+    """Threads share narrow slices if the indices keep near each other."""
+    rng = np.random.default_rng(6)
+    x = rng.integers(-9, 9, (70, 25, 20)).astype(np.float32)
+    examples = []
+    for axis, size in enumerate(x.shape):
+        indices = rng.integers(0, size, x.shape)
+        examples.append(one("GatherElements", x, indices, axis=axis))
+        examples.append(one("ScatterElements", x, indices, x, axis=axis, reduction="add"))
+    places = rng.integers(0, x.size, (x.size, 1))
+    for indices in (places, np.sort(places, 0), places - 1 - places.min()):
+        examples.append(one("ScatterND", x.ravel(), indices, x.ravel(), reduction="max"))
+    onnx_check(*examples)
+
+
 def test_the_mean_of_integers_does_not_overflow(client, tmp_path):
     x, updates = ints(MOST, -MOST, 5), ints(MOST, MOST - 1, -MOST + 1)
     each = one("ScatterElements", x, ints(0, 0, 1), updates, reduction="mean", opset=29)

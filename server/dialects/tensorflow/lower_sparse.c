@@ -277,8 +277,8 @@ static grun_value *count_bins(grun_tf_call *op, grun_value *bins, grun_value *ba
 {
     grun_bincount_attrs attrs = { grun_tf_bool(op, "binary_output", false) };
     grun_value *size = grun_tf_int64(op, grun_tf_ranked(op, op->in[op->inputs - 2], "the size", 0));
-    grun_value *in[] = { grun_tf_int64(op, bins), CONCAT(op, batch, grun_tf_flat(op, size)),
-                         op->in[op->inputs - 1], rows };
+    grun_value *in[] = { bins, CONCAT(op, batch, grun_tf_flat(op, size)), op->in[op->inputs - 1],
+                         rows };
     return grun_ir_add_one(
         op->ir, &(grun_ir_call){ &grun_op_bincount, &attrs, sizeof attrs, in, rows ? 4 : 3 });
 }
