@@ -3,6 +3,7 @@
 
 #include "kernels/math/loop.h"
 #include "kernels/simd/vector_activations.h"
+#include "kernels/simd/vector_log.h"
 
 /* Defines a loop from a statement that handles elements [i, i + lanes). The compiler makes a copy
  * of the loop for each kind of operand. */
@@ -74,6 +75,7 @@ UNARY(sqrt, grun_vsqrt(a))
 UNARY(rsqrt, 1 / grun_vsqrt(a))
 UNARY(exp, grun_vexp(a))
 UNARY(expm1, grun_vexpm1(a))
+UNARY(log1p, grun_vlog1p(a))
 UNARY(sigmoid, grun_vsigmoid(a))
 UNARY(tanh, grun_vtanh(a))
 UNARY(erf, grun_verf(a))
@@ -81,6 +83,22 @@ UNARY(swish, grun_vswish(a))
 UNARY(hard_swish, grun_vhard_swish(a))
 UNARY(gelu, grun_vgelu(a))
 UNARY(gelu_tanh, grun_vgelu_tanh(a))
+
+/* The ratio to y is fitted in w = -log(1 - y^2), and in the tails in the root of that. */
+GRUN_INLINE grun_vf32 inverse_erf(grun_vf32 y)
+{
+    grun_vf32 w = -grun_vlog_normal((1 - y) * (1 + y));
+    grun_vf32 middle = GRUN_VPOLYNOMIAL(w - 2, 6.9001743e-08F, 2.16154291e-07F, -4.88945579e-06F,
+                                        7.86827695e-06F, 0.000215989669F, -0.00169245712F,
+                                        -0.00196819124F, 0.249768153F, 1.37721527F);
+    grun_vf32 tail =
+        GRUN_VPOLYNOMIAL(grun_vsqrt(grun_vabs(w)) - 3, 0.000124645929F, -0.000321543921F,
+                         -6.23034794e-05F, 0.00149682653F, -0.00359849399F, 0.00568390545F,
+                         -0.00763636502F, 0.00944544468F, 1.00167489F, 2.83297682F);
+    grun_vf32 beyond = grun_vselect(grun_vabs(y) == 1, grun_vsplat(INFINITY), grun_vsplat(NAN));
+    return y * grun_vselect(grun_vabs(y) < 1, grun_vselect(w < 4, middle, tail), beyond);
+}
+UNARY(erfinv, inverse_erf(a))
 
 /* The C library's `call`, an expression in `lane`, on each lane. */
 #define EACH_LANE(call)                               \
@@ -113,7 +131,6 @@ UNARY(gelu_tanh, grun_vgelu_tanh(a))
           }))
 
 LIBRARY(log, u10)
-LIBRARY_UP_TO(log1p, u10, 1e38F)
 LIBRARY(erfc, u15)
 LIBRARY(sin, u10)
 LIBRARY(cos, u10)

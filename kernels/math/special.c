@@ -16,12 +16,16 @@ static double digamma(double x)
         shift = M_PI / tan(M_PI * (x - round(x)));
         x = 1 - x;
     }
-    while (x < 10)
-        shift += 1 / x++;
-    double tail = 0;
+    /* The reciprocals are summed as one fraction, to spare divisions. */
+    double above = 0, below = 1;
+    while (x < 10) {
+        above = above * x + below;
+        below *= x++;
+    }
+    double tail = 0, inverse = 1 / x;
     for (size_t i = 0; i < GRUN_COUNT(series); i++)
-        tail = (tail + series[i]) / (x * x);
-    return log(x) - 0.5 / x - tail - shift;
+        tail = (tail + series[i]) * (inverse * inverse);
+    return log(x) - 0.5 * inverse - tail - (shift + above / below);
 }
 
 /* Winitzki's estimate is good to three digits, and each of Halley's steps triples them. */
@@ -40,12 +44,13 @@ static double erfinv(double y)
     return copysign(x, y);
 }
 
-#define FUNCTION(id, title)             \
-    GRUN_UNARY(id##_f32, float, id(a))  \
-    GRUN_UNARY(id##_f64, double, id(a)) \
-    GRUN_ELEMENTWISE(id, title, 1, GRUN_OP_WIDENS, GRUN_ON(F32, id##_f32), GRUN_ON(F64, id##_f64))
-FUNCTION(digamma, "Digamma");
-FUNCTION(erfinv, "Erfinv");
+GRUN_UNARY(digamma_f32, float, digamma(a))
+GRUN_UNARY(digamma_f64, double, digamma(a))
+GRUN_ELEMENTWISE(digamma, "Digamma", 1, GRUN_OP_WIDENS, GRUN_ON(F32, digamma_f32),
+                 GRUN_ON(F64, digamma_f64));
+
+GRUN_UNARY(erfinv_f64, double, erfinv(a))
+GRUN_ELEMENTWISE(erfinv, "Erfinv", 1, GRUN_OP_WIDENS, GRUN_ON_FLOATS(erfinv));
 
 GRUN_FOR_INTEGERS(GRUN_UNARY, count_bits, __builtin_popcountll((uint64_t)a << (64 - 8 * sizeof a)))
 GRUN_ELEMENTWISE(count_bits, "CountBits", 1, 0, GRUN_ON_INTEGERS(count_bits));

@@ -37,6 +37,18 @@ static inline grun_value *grun_ir_is_negative(grun_ir *ir, grun_value *x)
     return GRUN_EMIT(ir, less, x, grun_ir_like(ir, x, 0));
 }
 
+/* x / base ^ exponent, for a base that is not negative. Roots are many times faster than powers,
+ * and serve for the exponents that local response normalisation usually has. */
+static inline grun_value *grun_ir_damp(grun_ir *ir, grun_value *x, grun_value *base,
+                                       double exponent)
+{
+    if (exponent != 0.5 && exponent != 0.75)
+        return GRUN_EMIT(ir, mul, x, GRUN_EMIT(ir, pow, base, grun_ir_like(ir, x, -exponent)));
+    grun_value *root = GRUN_EMIT(ir, sqrt, base);
+    return GRUN_EMIT(ir, div, x,
+                     exponent == 0.5 ? root : GRUN_EMIT(ir, mul, root, GRUN_EMIT(ir, sqrt, root)));
+}
+
 /* `x` to a power that is one known number, if that is 2 or 3, as in GELU's approximation, or for a
  * float -1: products and quotients are many times faster. Otherwise NULL. */
 static inline grun_value *grun_ir_small_power(grun_ir *ir, grun_value *x, double exponent)

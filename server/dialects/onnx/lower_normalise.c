@@ -137,8 +137,8 @@ static grun_value *local_response(grun_onnx_call *op)
     grun_value *base = GRUN_EMIT_WITH(ir, average_pool, &nearby, GRUN_EMIT(ir, mul, x, x));
     base = grun_ir_scaled(ir, base, grun_onnx_float(op, "alpha", 1e-4F) / (double)size);
     base = grun_ir_plus(ir, base, grun_onnx_float(op, "bias", 1));
-    base = GRUN_EMIT(ir, pow, base, grun_ir_like(ir, x, -grun_onnx_float(op, "beta", 0.75)));
-    x = grun_ir_cast_like(ir, GRUN_EMIT(ir, mul, x, base), op->in[0]);
+    x = grun_ir_damp(ir, x, base, grun_onnx_float(op, "beta", 0.75));
+    x = grun_ir_cast_like(ir, x, op->in[0]);
     return GRUN_EMIT(ir, reshape, x, grun_ir_dims(ir, op->in[0]));
 }
 

@@ -269,11 +269,9 @@ static grun_value *response_base(grun_tf_call *op, grun_value *x)
     return GRUN_EMIT(ir, add, GRUN_EMIT(ir, mul, sums, alpha), bias);
 }
 
-/* x / base ^ beta */
 static grun_value *damped(grun_tf_call *op, grun_value *x, grun_value *base)
 {
-    grun_value *power = grun_tf_like(op, x, -grun_tf_float(op, "beta", 0.5));
-    return GRUN_EMIT(op->ir, mul, x, GRUN_EMIT(op->ir, pow, base, power));
+    return grun_ir_damp(op->ir, x, base, grun_tf_float(op, "beta", 0.5));
 }
 
 static grun_value *local_response(grun_tf_call *op)

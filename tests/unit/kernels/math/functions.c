@@ -4,6 +4,7 @@
 
 #include "common/half.h"
 #include "kernels/math/elementwise.h"
+#include "kernels/math/special.h"
 #include "tests/unit/harness/op.h"
 
 #define LONGEST_TAIL 65 /* four of the widest vectors, and one more */
@@ -167,6 +168,25 @@ GRUN_TEST_ROWS(tails_and_scalars, functions)
             check(&functions[_i], (grun_tensor[]){ random_floats(GRUN_F32, 1), y });
         }
     }
+}
+
+/* By bisection of its ratio to `a`, which is from 1/2 to 4 for any float32. */
+static double erfinv_of(double a, __attribute__((unused)) double b)
+{
+    if (!(fabs(a) < 1))
+        return fabs(a) == 1 ? a * INFINITY : NAN;
+    double ratio = 0.5;
+    for (int bit = 1; bit > -32; bit--)
+        ratio += erf((ratio + ldexp(1, bit)) * fabs(a)) < fabs(a) ? ldexp(1, bit) : 0;
+    return ratio * a;
+}
+
+GRUN_TEST(inverse_error_function)
+{
+    grun_tensor x = random_floats(GRUN_F32, 3000);
+    for (size_t i = 0; i < 1000; i++)
+        ((float *)x.data)[i] = (float)(1 - exp2(grun_random_real(-24, 1)));
+    check(&(function)ROW(erfinv, 4), &x);
 }
 
 /* Their quotients round to whole numbers, from either side. */
