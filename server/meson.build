@@ -36,6 +36,7 @@ engine_sources = files(
   'compile/passes/simplify.c',
   'compile/passes/softmax.c',
   'compile/passes/swaps.c',
+  'compile/passes/terms.c',
   'compile/passes/variables.c',
   'compile/pieces.c',
   'compile/placement.c',

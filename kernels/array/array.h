@@ -69,6 +69,9 @@ extern const grun_op grun_op_space_to_batch, grun_op_batch_to_space;
 
 /* (x [batch, space..., channels], block sizes) -> [batch, space / block..., block * channels], and
  * its inverse. The place within the block is the slower part of the new channels. */
+typedef struct grun_depth_attrs {
+    int32_t channels_first; /* the channels come before space, in and out */
+} grun_depth_attrs;
 extern const grun_op grun_op_space_to_depth, grun_op_depth_to_space;
 
 /* The same, but the place within the block is the faster part. */

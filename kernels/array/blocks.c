@@ -13,6 +13,18 @@ static bool shrinks_space(const grun_op *op)
            op == &grun_op_pixel_unshuffle;
 }
 
+/* 1 if the channels come before space, and otherwise 0. */
+static int leading_channels(const grun_op *op, const grun_depth_attrs *attrs)
+{
+    return !uses_batch(op) && attrs->channels_first;
+}
+
+/* The axis that takes the place within a block. */
+static int home_axis(const grun_op *op, const grun_depth_attrs *attrs, int rank)
+{
+    return uses_batch(op) ? 0 : attrs->channels_first ? 1 : rank - 1;
+}
+
 static grun_status rescale(grun_shape *shape, int axis, int64_t factor, bool divide,
                            grun_error *err)
 {
@@ -39,14 +51,15 @@ static grun_status infer_blocks(grun_infer *op, grun_error *err)
                  : grun_fact_expect_rank(&op->in[0], "the input", block.count + 2, err));
 
     int64_t volume = 1;
+    int space = 1 + leading_channels(op->op, op->attrs);
     for (int i = 0; i < block.count; i++) {
         int64_t size = grun_ints_has(&block, i) ? block.items[i] : GRUN_UNKNOWN_DIM;
         if (grun_ints_has(&block, i) && size < 1)
             return grun_invalid(err, "block size %" PRId64 " is not positive", size);
         GRUN_TRY(grun_dim_scale(&volume, size, err));
-        GRUN_TRY(rescale(&shape, 1 + i, size, shrinks_space(op->op), err));
+        GRUN_TRY(rescale(&shape, space + i, size, shrinks_space(op->op), err));
     }
-    int home = uses_batch(op->op) ? 0 : shape.rank - 1;
+    int home = home_axis(op->op, op->attrs, shape.rank);
     GRUN_TRY(rescale(&shape, home, volume, !shrinks_space(op->op), err));
     op->out[0].shape = shape;
     return GRUN_OK;
@@ -62,12 +75,13 @@ static grun_status prepare_blocks(grun_prepare *op, grun_error *err)
 
     /* The image's pixels, in the order in which the other tensor holds them. */
     grun_region blocked = { .in_output = image.in_output };
-    int home = uses_batch(op->op) ? 0 : image.rank - 1;
+    int space = 1 + leading_channels(op->op, op->attrs);
+    int home = home_axis(op->op, op->attrs, image.rank);
     home += op->op == &grun_op_pixel_shuffle || op->op == &grun_op_pixel_unshuffle;
     for (int i = 0; i <= image.rank; i++) {
         for (int j = 0; i == home && j < block.count; j++)
-            grun_region_add_axis(&blocked, block.items[j], image.strides[1 + j]);
-        int64_t size = i >= 1 && i <= block.count ? block.items[i - 1] : 1;
+            grun_region_add_axis(&blocked, block.items[j], image.strides[space + j]);
+        int64_t size = i >= space && i < space + block.count ? block.items[i - space] : 1;
         if (i < image.rank)
             grun_region_add_axis(&blocked, image.dims[i] / size, image.strides[i] * size);
     }

@@ -8,8 +8,9 @@
 #include "kernels/pool.h"
 
 #define TILE_BYTES ((int64_t)16 << 10)
-#define TRANSPOSED_SIDE 64 /* units */
-#define SHORT_LOOP 8       /* a loop of fewer turns costs more to enter than to run */
+#define TRANSPOSED_SIDE 64     /* units */
+#define SMALLEST_TRANSPOSED 16 /* units in a tile */
+#define SHORT_LOOP 8           /* a loop of fewer turns costs more to enter than to run */
 
 typedef grun_copy_axis axis;
 
@@ -85,19 +86,25 @@ static void copy_tiles(void *context, size_t begin, size_t end, int thread)
         at[i] = rest % tiles * axes[i].tile;
         rest /= tiles;
     }
+    int64_t to = 0, from = 0;
+    for (int i = 0; i <= last; i++) {
+        to += at[i] * axes[i].to;
+        from += at[i] * axes[i].from;
+    }
     for (size_t tile = begin; tile < end; tile++) {
-        int64_t to = 0, from = 0;
-        for (int i = 0; i <= last; i++) {
-            to += at[i] * axes[i].to;
-            from += at[i] * axes[i].from;
-        }
         axis rows = axes[last - 1], columns = axes[last];
         rows.count = GRUN_MIN(rows.tile, rows.count - at[last - 1]);
         columns.count = GRUN_MIN(columns.tile, columns.count - at[last]);
         job->plan->copy_tile(job->to + to, job->from + from, rows, columns);
 
-        for (int i = last; i >= 0 && (at[i] += axes[i].tile) >= axes[i].count; i--)
-            at[i] = 0;
+        for (int i = last; i >= 0; i--) {
+            int64_t step = at[i] + axes[i].tile < axes[i].count ? axes[i].tile : -at[i];
+            at[i] += step;
+            to += step * axes[i].to;
+            from += step * axes[i].from;
+            if (step > 0)
+                break;
+        }
     }
 }
 
@@ -120,13 +127,20 @@ static grun_status run_copies(const grun_args *args, grun_error *err)
     return GRUN_OK;
 }
 
-/* Drops axes of one position, and joins those that run on from each other. Returns how many stay.
- */
+/* Puts the axes in the target's order, drops those of one position, and joins those that run on
+ * from each other. Returns how many stay. */
 static int merge_axes(const grun_region *to, const grun_region *from, int64_t unit, axis *axes)
 {
-    int rank = 0;
     for (int i = 0; i < to->rank; i++) {
         axis next = { to->dims[i], to->strides[i] * unit, from->strides[i] * unit, 1 };
+        int place = i;
+        for (; place && llabs(axes[place - 1].to) < llabs(next.to); place--)
+            axes[place] = axes[place - 1];
+        axes[place] = next;
+    }
+    int rank = 0;
+    for (int i = 0; i < to->rank; i++) {
+        axis next = axes[i];
         if (next.count == 1)
             continue;
         if (rank && axes[rank - 1].to == next.to * next.count &&
@@ -170,6 +184,7 @@ static bool choose_rows(copy *plan, int64_t unit)
         if (shorter_step(&axes[i]) < shorter_step(&axes[closest]))
             closest = i;
     bool transposing = !is_run(&axes[rows + 1], unit) &&
+                       axes[closest].count * axes[rows + 1].count >= SMALLEST_TRANSPOSED &&
                        shorter_step(&axes[closest]) < longer_step(&axes[rows + 1]);
     if (transposing)
         move_axis(axes, closest, rows);
@@ -182,7 +197,7 @@ static bool choose_rows(copy *plan, int64_t unit)
 static grun_tile_copier *transposer(const axis *rows, const axis *columns, int64_t unit)
 {
     const grun_unit_copiers *copiers = &grun_copiers()->of_size[unit];
-    if (rows->from != unit || columns->to != unit)
+    if (rows->from != unit || columns->to != unit || GRUN_MIN(rows->count, columns->count) < 2)
         return NULL;
     if (columns->count <= GRUN_MOST_PLANES && rows->to == columns->count * unit)
         return copiers->interleave;
@@ -191,6 +206,16 @@ static grun_tile_copier *transposer(const axis *rows, const axis *columns, int64
     return GRUN_MIN(rows->tile, columns->tile) * unit >= GRUN_LARGEST_UNIT_BYTES
                ? copiers->transpose
                : NULL;
+}
+
+/* For a tile's rows and columns, which it may exchange. */
+static grun_tile_copier *choose_copier(axis tile[2], int64_t unit)
+{
+    const axis *rows = tile, *columns = tile + 1;
+    grun_tile_copier *own = is_run(columns, unit) ? copy_runs : transposer(rows, columns, unit);
+    if (!own && columns->tile < GRUN_MIN(SHORT_LOOP, rows->tile))
+        move_axis(tile, 0, 1);
+    return own ? own : grun_copiers()->of_size[unit].any;
 }
 
 static void choose_tiles(copy *plan, int64_t unit)
@@ -206,12 +231,17 @@ static void choose_tiles(copy *plan, int64_t unit)
     for (int i = 0; i < plan->rank; i++)
         plan->tiles *= (size_t)GRUN_CEIL_DIV(plan->axes[i].count, plan->axes[i].tile);
 
-    plan->copy_tile = is_run(columns, unit) ? copy_runs : transposer(rows, columns, unit);
-    if (!plan->copy_tile) {
-        plan->copy_tile = grun_copiers()->of_size[unit].any;
-        if (columns->tile < GRUN_MIN(SHORT_LOOP, rows->tile))
-            move_axis(rows, 0, 1);
-    }
+    plan->copy_tile = choose_copier(rows, unit);
+}
+
+void grun_copy_columns(void *to, const void *from, size_t count, size_t length, size_t stride,
+                       size_t element_bytes)
+{
+    int64_t unit = (int64_t)element_bytes, width = (int64_t)count, height = (int64_t)length;
+    axis tile[] = { { width, height * unit, unit, width },
+                    { height, unit, (int64_t)stride * unit, height } };
+    grun_tile_copier *copy_tile = choose_copier(tile, unit);
+    copy_tile(to, from, tile[0], tile[1]);
 }
 
 grun_status grun_prepare_copy(grun_prepare *op, const grun_region *to, const grun_region *from,

@@ -54,6 +54,10 @@ GRUN_MUST_CHECK grun_status grun_prepare_collect(grun_prepare *op, int output,
 GRUN_MUST_CHECK grun_status grun_prepare_spread(grun_prepare *op, const grun_region *to,
                                                 grun_error *err);
 
+/* Copies `count` columns of a matrix [length, stride] to rows, at once. */
+void grun_copy_columns(void *to, const void *from, size_t count, size_t length, size_t stride,
+                       size_t element_bytes);
+
 /* An op that moves the elements of input 0 as its other inputs say, by infer_<rule> and
  * prepare_<rule>. */
 #define GRUN_MOVING_OP(text, inputs, rule)                                               \

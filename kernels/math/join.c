@@ -35,9 +35,9 @@ static grun_status kernel(const grun_args *args, grun_error *err)
         grun_tile_seek(tiling, number, &tile);
         for (int k = 0; k < 2; k++) {
             const grun_tiled_input *input = &tiling->inputs[k];
-            grun_tile_expand(tiling, &tile, input,
-                             grun_tile_start(tiling, &tile, input, args->in[k]),
-                             (char *)sides[k].items);
+            grun_tile_expanders()->expand(tiling, &tile, input,
+                                          grun_tile_start(tiling, &tile, input, args->in[k]),
+                                          (char *)sides[k].items);
         }
         grun_string *to = (grun_string *)args->out[0] + tile.first;
         for (size_t i = 0; i < tile.count; i++)

@@ -43,7 +43,8 @@ static void bind_inputs(const program *plan, const grun_tile *tile, void *const 
         const grun_tiled_input *input = &plan->tiling.inputs[i];
         char *start = tile->first ? grun_tile_start(&plan->tiling, tile, input, in[i]) : in[i];
         if (plan->copies[i] && (fresh || slots[i] != start))
-            grun_tile_expand(&plan->tiling, tile, input, start, slots[plan->copies[i]]);
+            grun_tile_expanders()->expand(&plan->tiling, tile, input, start,
+                                          slots[plan->copies[i]]);
         slots[i] = start;
     }
 }

@@ -22,5 +22,6 @@ vector_sources += files(
   'logic.c',
   'special.c',
   'sweep_vector.c',
+  'tiling_vector.c',
 )
 kernel_deps += dependency('sleef')

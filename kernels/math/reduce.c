@@ -148,6 +148,7 @@ static grun_status prepare(grun_prepare *op, grun_line_loop *const *loops, grun_
         if (terms > 1)
             sweep = next_sweep(&left, reduced);
         sweep.loop = dtype == GRUN_F32 && sweep.length ? vector : loops[dtype];
+        sweep.option = plan->count ? 0 : ((const grun_reduce_attrs *)op->attrs)->terms;
         size_t count = sweep.outer * sweep.parts * sweep.inner;
         last = count == results;
         add_stage(plan, sweep, dtype, last ? IN_OUTPUT : op->scratch_bytes);

@@ -4,6 +4,12 @@
 
 #include "kernels/op.h"
 
+typedef enum grun_terms {
+    GRUN_TERMS_ELEMENTS,
+    GRUN_TERMS_MAGNITUDES,
+    GRUN_TERMS_SQUARES
+} grun_terms;
+
 /* (x, axes): a scalar or a vector, without repeats, which may be empty. Integers and floats.
  *
  * An integer sum wraps in its own type, also on the way to a mean, which rounds toward zero. A NaN
@@ -11,6 +17,7 @@
  * elements the result is the operation's identity, and a mean is NaN, or 0 for integers. */
 typedef struct grun_reduce_attrs {
     int32_t keep_dims; /* the axes stay, with one element each */
+    grun_terms terms;  /* only a sum or a mean of float32 has a choice */
 } grun_reduce_attrs;
 extern const grun_op grun_op_reduce_sum, grun_op_reduce_mean, grun_op_reduce_prod,
     grun_op_reduce_min, grun_op_reduce_max;
@@ -30,6 +37,9 @@ typedef struct grun_scan_attrs {
 extern const grun_op grun_op_cumsum, grun_op_cumprod;
 extern const grun_op grun_op_cumulative_log_sum_exp; /* floats */
 
-/* (x, k) -> the k largest along the last axis, in falling order, and their int64 indices. The first
+/* (x, k) -> the k largest along an axis, in falling order, and their int64 indices. The first
  * of equals comes first, and NaN is the largest. */
+typedef struct grun_top_k_attrs {
+    int64_t axis;
+} grun_top_k_attrs;
 extern const grun_op grun_op_top_k;

@@ -1,6 +1,10 @@
 /* The float32 loops along an axis. A row, whose elements are adjacent, is spread over the lanes of
  * a vector. Columns have a lane each. */
+#include "kernels/array/copiers.h"
+#include "kernels/array/copy.h"
+#include "kernels/math/reduce.h"
 #include "kernels/math/sweep.h"
+#include "kernels/simd/vector_folds.h"
 #include "kernels/simd/vector_math.h"
 
 #define UNROLL 4         /* independent chains, to cover the latency of one */
@@ -39,106 +43,136 @@ GRUN_INLINE grun_vf32 load_padded(const float *from, size_t lanes, float padding
     return grun_vselect(grun_vfirst(lanes), grun_vload_part(from, lanes), grun_vsplat(padding));
 }
 
-/* Leaves a part of the result in each lane. */
-GRUN_INLINE grun_vf32 fold_to_lanes(const float *from, size_t length, combiner *combine,
-                                    float identity)
+typedef grun_vf32 mapper(grun_vf32 x);
+
+static inline grun_vf32 itself(grun_vf32 x)
 {
-    grun_vf32 total = grun_vsplat(identity);
+    return x;
+}
+
+static inline grun_vf32 square(grun_vf32 x)
+{
+    return x * x;
+}
+
+typedef struct reduction {
+    combiner *combine;
+    float identity;
+    mapper *term; /* keeps the identity */
+} reduction;
+
+GRUN_INLINE grun_vf32 take(reduction by, grun_vf32 total, grun_vf32 x)
+{
+    return by.combine(total, by.term(x));
+}
+
+/* Leaves a part of the result in each lane. */
+GRUN_INLINE grun_vf32 fold_to_lanes(const float *from, size_t length, reduction by)
+{
+    grun_vf32 total = grun_vsplat(by.identity);
     size_t i = 0;
     if (length >= UNROLL * GRUN_LANES) {
         grun_vf32 chains[UNROLL] = { total, total, total, total };
         for (; i + UNROLL * GRUN_LANES <= length; i += UNROLL * GRUN_LANES)
             for (size_t k = 0; k < UNROLL; k++)
-                chains[k] = combine(chains[k], grun_vload(from + i + k * GRUN_LANES));
-        total = combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
+                chains[k] = take(by, chains[k], grun_vload(from + i + k * GRUN_LANES));
+        total = by.combine(by.combine(chains[0], chains[1]), by.combine(chains[2], chains[3]));
     }
     for (; i + GRUN_LANES <= length; i += GRUN_LANES)
-        total = combine(total, grun_vload(from + i));
+        total = take(by, total, grun_vload(from + i));
     if (i < length)
-        total = combine(total, load_padded(from + i, length - i, identity));
+        total = take(by, total, load_padded(from + i, length - i, by.identity));
     return total;
 }
 
 GRUN_INLINE float fold_row(const float *from, size_t length, combiner *combine, float identity)
 {
-    grun_vf32 parts = fold_to_lanes(from, length, combine, identity);
-    if (combine != grun_vmax && combine != grun_vmin)
-        return grun_vfold(parts, combine);
-    /* One look for a NaN is cheaper than one at each step. */
-    return grun_vany(grun_visnan(parts))
-               ? NAN
-               : grun_vfold(parts, combine == grun_vmax ? larger : smaller);
+    return grun_vfold(fold_to_lanes(from, length, (reduction){ combine, identity, itself }),
+                      combine);
+}
+
+GRUN_INLINE void fold_rows(float *to, const float *from, grun_lines lines, reduction by)
+{
+    for (size_t k = 0; k < lines.count; k += GRUN_LANES) {
+        grun_vf32 parts[GRUN_LANES];
+        size_t rows = GRUN_MIN(lines.count - k, GRUN_LANES);
+        for (size_t i = 0; i < rows; i++)
+            parts[i] = fold_to_lanes(from + (k + i) * lines.length, lines.length, by);
+        if (rows == GRUN_LANES)
+            grun_vstore(to + k, grun_vfold_each(parts, by.combine));
+        else
+            for (size_t i = 0; i < rows; i++)
+                to[k + i] = grun_vfold(parts[i], by.combine);
+    }
 }
 
 /* Takes `rows` > 0 rows into the results, or starts the results from them. */
-GRUN_INLINE void fold_rows(float *to, const float *from, size_t rows, bool start, grun_lines lines,
-                           combiner *combine)
+GRUN_INLINE void fold_columns(float *to, const float *from, size_t rows, bool start,
+                              grun_lines lines, reduction by)
 {
     GRUN_EACH_VECTOR(j, lanes, lines.width, {
-        grun_vf32 total = grun_vload_some(from + j, lanes);
+        grun_vf32 total = by.term(grun_vload_some(from + j, lanes));
         for (size_t i = 1; i < rows; i++)
-            total = combine(total, grun_vload_some(from + i * lines.stride + j, lanes));
-        grun_vstore_some(to + j, start ? total : combine(grun_vload_some(to + j, lanes), total),
+            total = take(by, total, grun_vload_some(from + i * lines.stride + j, lanes));
+        grun_vstore_some(to + j, start ? total : by.combine(grun_vload_some(to + j, lanes), total),
                          lanes);
     });
 }
 
-/* Rows that would leave most of a vector empty get a lane each. */
-GRUN_INLINE void fold_short_rows(float *to, const float *from, grun_lines lines, combiner *combine,
-                                 float identity)
+/* Rows that would leave most of a vector empty are turned into columns. */
+GRUN_INLINE void fold_short_rows(float *to, const float *from, grun_lines lines, reduction by)
 {
-    GRUN_EACH_VECTOR(k, lanes, lines.count, {
-        grun_vf32 total = grun_vsplat(identity);
-        for (size_t i = 0; i < lines.length; i++) {
-            grun_vf32 column = { 0 };
-            for (size_t lane = 0; lane < lanes; lane++)
-                column[lane] = from[(k + lane) * lines.length + i];
-            total = combine(total, column);
-        }
-        grun_vstore_some(to + k, total, lanes);
-    });
+    float turned[GRUN_MOST_PLANES * GRUN_WIDEST_BAND];
+    for (size_t k = 0; k < lines.count; k += GRUN_WIDEST_BAND) {
+        size_t rows = GRUN_MIN(lines.count - k, GRUN_WIDEST_BAND), length = lines.length;
+        grun_copy_columns(turned, from + k * length, length, rows, length, sizeof *from);
+        fold_columns(to + k, turned, length, true, (grun_lines){ 1, length, rows, rows }, by);
+    }
 }
 
-GRUN_INLINE void fold(float *to, const float *from, grun_lines lines, combiner *combine,
-                      float identity)
+GRUN_INLINE void fold(float *to, const float *from, grun_lines lines, reduction by)
 {
-    if (lines.stride == 1 && lines.length <= SHORT_ROW) {
-        fold_short_rows(to, from, lines, combine, identity);
+    if (lines.stride == 1) {
+        if (lines.length <= GRUN_MOST_PLANES)
+            fold_short_rows(to, from, lines, by);
+        else
+            fold_rows(to, from, lines, by);
         return;
     }
     for (size_t k = 0; k < lines.count; k++) {
         float *results = to + k * lines.stride;
         const float *block = from + k * lines.length * lines.stride;
-        if (lines.stride == 1) {
-            *results = fold_row(block, lines.length, combine, identity);
-            continue;
-        }
         size_t i = lines.length % ROWS_AT_ONCE;
         if (i)
-            fold_rows(results, block, i, true, lines, combine);
+            fold_columns(results, block, i, true, lines, by);
         for (; i < lines.length; i += ROWS_AT_ONCE)
-            fold_rows(results, block + i * lines.stride, ROWS_AT_ONCE, i == 0, lines, combine);
+            fold_columns(results, block + i * lines.stride, ROWS_AT_ONCE, i == 0, lines, by);
     }
 }
 
 static void sum(void *out, const void *in, grun_lines lines)
 {
-    fold(out, in, lines, add, 0);
+    if (lines.option == GRUN_TERMS_SQUARES)
+        fold(out, in, lines, (reduction){ add, 0, square });
+    else if (lines.option == GRUN_TERMS_MAGNITUDES)
+        fold(out, in, lines, (reduction){ add, 0, grun_vabs });
+    else
+        fold(out, in, lines, (reduction){ add, 0, itself });
 }
 
 static void prod(void *out, const void *in, grun_lines lines)
 {
-    fold(out, in, lines, multiply, 1);
+    fold(out, in, lines, (reduction){ multiply, 1, itself });
 }
 
 static void min(void *out, const void *in, grun_lines lines)
 {
-    fold(out, in, lines, grun_vmin, INFINITY);
+    fold(out, in, lines, (reduction){ grun_vmin, INFINITY, itself });
 }
 
 static void max(void *out, const void *in, grun_lines lines)
 {
-    fold(out, in, lines, grun_vmax, -INFINITY);
+    fold(out, in, lines, (reduction){ grun_vmax, -INFINITY, itself });
 }
 
 /* The first place of a number that is in the row, without a branch to mispredict. */
@@ -252,6 +286,69 @@ static bool best_few(size_t places[][GRUN_FEW], const float *from, size_t rows, 
         for (size_t row = 0; row < rows; row++)
             left[row][places[row][place]] = NAN;
     }
+    return true;
+}
+
+/* The best so far of a vector of columns, in falling order. NaN marks a vacancy. */
+typedef struct ladder {
+    grun_vf32 records[GRUN_FEW], places[GRUN_FEW];
+} ladder;
+
+/* Puts `x` on the first rung whose record it beats, and moves the others down. */
+GRUN_INLINE void climb(ladder *of, grun_vf32 x, grun_vf32 place, int rungs)
+{
+#pragma GCC unroll 8
+    for (int i = rungs - 1; i >= 0; i--) {
+        grun_vi32 stays = x <= of->records[i];
+        grun_vi32 lands = i ? x <= of->records[i - 1] : ~(grun_vi32){ 0 };
+        int above = i ? i - 1 : 0;
+        of->records[i] =
+            grun_vselect(stays, of->records[i], grun_vselect(lands, x, of->records[above]));
+        of->places[i] =
+            grun_vselect(stays, of->places[i], grun_vselect(lands, place, of->places[above]));
+    }
+}
+
+/* False if there is a NaN. */
+GRUN_INLINE bool climb_band(ladder *ladders, const float *from, grun_lines band, int rungs)
+{
+    grun_vi32 unordered = { 0 };
+    for (size_t first = 0; first < band.length; first += ROWS_AT_ONCE)
+        for (size_t j = 0; j < band.width; j += GRUN_LANES) {
+            ladder *kept = &ladders[j / GRUN_LANES], held;
+            for (int i = 0; i < rungs; i++) {
+                held.records[i] = first ? kept->records[i] : grun_vsplat(NAN);
+                held.places[i] = first ? kept->places[i] : grun_vsplat(0);
+            }
+            for (size_t i = first; i < GRUN_MIN(first + ROWS_AT_ONCE, band.length); i++) {
+                grun_vf32 x = grun_vload_some(from + i * band.stride + j,
+                                              GRUN_MIN(band.width - j, GRUN_LANES));
+                unordered |= grun_visnan(x);
+                climb(&held, x, grun_vsplat((float)(int32_t)i), rungs);
+            }
+            for (int i = 0; i < rungs; i++) {
+                kept->records[i] = held.records[i];
+                kept->places[i] = held.places[i];
+            }
+        }
+    return !grun_vany(unordered);
+}
+
+static bool best_of_columns(float *best, int64_t *places, const float *from, grun_lines band)
+{
+    ladder ladders[GRUN_FEW_BAND / GRUN_LANES];
+    size_t k = band.option;
+    if (!(k == 1   ? climb_band(ladders, from, band, 1)
+          : k <= 4 ? climb_band(ladders, from, band, 4)
+                   : climb_band(ladders, from, band, GRUN_FEW)))
+        return false;
+    for (size_t i = 0; i < k; i++, best += band.stride, places += band.stride)
+        GRUN_EACH_VECTOR(j, lanes, band.width, {
+            const ladder *of = &ladders[j / GRUN_LANES];
+            grun_vstore_some(best + j, of->records[i], lanes);
+            for (size_t lane = 0; lane < lanes; lane++)
+                places[j + lane] = (int32_t)of->places[i][lane];
+        });
     return true;
 }
 
@@ -442,6 +539,6 @@ static void softmax(void *out, const void *in, grun_lines lines)
     }
 }
 
-const grun_line_loops GRUN_SIMD(grun_vector_line_loops) = { sum,     prod,     min,
-                                                            max,     argmin,   argmax,
-                                                            softmax, best_few, first_above };
+const grun_line_loops GRUN_SIMD(grun_vector_line_loops) = {
+    sum, prod, min, max, argmin, argmax, softmax, best_few, best_of_columns, first_above
+};

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "kernels/fact.h"
+#include "kernels/simd/isa.h"
 
 /* A tile holds at least this many elements, unless the result is smaller or a dimension ends. */
 #define GRUN_SHORTEST_TILE ((size_t)512)
@@ -94,6 +95,9 @@ static inline char *grun_tile_start(const grun_tiling *tiling, const grun_tile *
 
 /* Writes out an input's elements for a tile, repeats included. The copy serves every tile that has
  * the same `start`. `to` needs room for the largest tile, and GRUN_EXPAND_SLACK_BYTES more. */
-#define GRUN_EXPAND_SLACK_BYTES ((size_t)32)
-void grun_tile_expand(const grun_tiling *tiling, const grun_tile *tile,
-                      const grun_tiled_input *input, const char *start, char *to);
+#define GRUN_EXPAND_SLACK_BYTES ((size_t)64)
+typedef struct grun_tile_expander {
+    void (*expand)(const grun_tiling *tiling, const grun_tile *tile, const grun_tiled_input *input,
+                   const char *start, char *to);
+} grun_tile_expander;
+GRUN_SIMD_DECLARE(grun_tile_expander, grun_tile_expanders)

@@ -1,7 +1,9 @@
-/* The largest elements of each row: a few with a heap of the best so far, and many by sorting. */
+/* The largest elements of each row: a few with a heap of the best so far, and many by sorting.
+ * Columns are copied to rows first, unless a vector loop takes them as they are. */
 #include <inttypes.h>
 #include <string.h>
 
+#include "kernels/array/copy.h"
 #include "kernels/math/keys.h"
 #include "kernels/math/reduce.h"
 #include "kernels/math/sweep.h"
@@ -12,6 +14,7 @@
 /* Sorting wins for rows this long, when k is at least this share of them. */
 #define SORT_MIN_LENGTH 48
 #define SORT_MIN_SHARE 16
+#define LONGEST_COLUMN ((size_t)1 << 16) /* for the vector loop, which never looks at `stop` */
 #define DIGITS 256
 #define SKIP_AFTER 8 /* times k elements, few of the rest enter the heap */
 
@@ -45,25 +48,27 @@ static void replace_top(entry *heap, size_t count, entry added)
     heap[at] = added;
 }
 
+/* The input is [outer, length, inner]. An item of work is a row, or else a band of columns. */
 typedef struct params {
     grun_key_maker *make_keys;
     const grun_line_loops *vector; /* for float32 */
-    size_t rows, length, k, element_bytes, grain;
-    size_t entries; /* of scratch for each thread, rounded up so that they share no cache line */
-    bool sorts;
+    size_t length, inner, k, element_bytes;
+    size_t band, items, grain;
+    size_t entries_bytes, thread_bytes; /* of scratch: the entries, and then copies of columns */
+    bool sorts, takes_columns;
 } params;
 
-static void put(const grun_args *args, size_t row, size_t place, size_t index)
+typedef struct row {
+    const char *elements;
+    size_t result; /* where its largest goes in the outputs */
+} row;
+
+static void put(const grun_args *args, row of, size_t place, size_t index)
 {
     const params *plan = args->params;
-    size_t size = plan->element_bytes;
-    char *to = (char *)args->out[0] + (row * plan->k + place) * size;
-    const char *from = (const char *)args->in[0] + (row * plan->length + index) * size;
-    if (size == sizeof(float)) /* spares the commonest type a call */
-        memcpy(to, from, sizeof(float));
-    else
-        memcpy(to, from, size);
-    ((int64_t *)args->out[1])[row * plan->k + place] = (int64_t)index;
+    size_t size = plan->element_bytes, at = of.result + place * plan->inner;
+    grun_copy_run((char *)args->out[0] + at * size, of.elements + index * size, size);
+    ((int64_t *)args->out[1])[at] = (int64_t)index;
 }
 
 /* One stable pass of a radix sort, into falling order. Does nothing if the digits are all alike. */
@@ -82,13 +87,13 @@ static bool sort_by_digit(entry *restrict to, const entry *restrict from, size_t
     return true;
 }
 
-static void sort_row(const grun_args *args, size_t row, entry *entries)
+static void sort_row(const grun_args *args, row of, entry *entries)
 {
     const params *plan = args->params;
-    size_t length = plan->length, size = plan->element_bytes;
+    size_t length = plan->length;
     entry *spare = entries + length;
     uint64_t *keys = (uint64_t *)spare, least = UINT64_MAX, most = 0;
-    plan->make_keys(keys, (const char *)args->in[0] + row * length * size, length);
+    plan->make_keys(keys, of.elements, length);
     for (size_t i = 0; i < length; i++) {
         least = GRUN_MIN(least, keys[i]);
         most = GRUN_MAX(most, keys[i]);
@@ -105,14 +110,14 @@ static void sort_row(const grun_args *args, size_t row, entry *entries)
         }
     }
     for (size_t place = 0; place < plan->k; place++)
-        put(args, row, place, entries[place].index);
+        put(args, of, place, entries[place].index);
 }
 
 /* Offers elements [first, end) of a row to the heap. */
-static void offer(const params *plan, entry *heap, const char *row, size_t first, size_t end)
+static void offer(const params *plan, entry *heap, const char *from, size_t first, size_t end)
 {
     uint64_t keys[BATCH];
-    plan->make_keys(keys, row + first * plan->element_bytes, end - first);
+    plan->make_keys(keys, from + first * plan->element_bytes, end - first);
     for (size_t i = first; i < end; i++) {
         if (i < plan->k)
             add(heap, i, (entry){ keys[i - first], i });
@@ -122,70 +127,103 @@ static void offer(const params *plan, entry *heap, const char *row, size_t first
 }
 
 /* The same for a heap that is full. Most elements are soon too small, and need no key. */
-static void offer_floats(const params *plan, entry *heap, const float *row, size_t first,
+static void offer_floats(const params *plan, entry *heap, const float *from, size_t first,
                          size_t end)
 {
-    while ((first += plan->vector->first_above(row + first, end - first, row[heap->index])) < end) {
-        offer(plan, heap, (const char *)row, first, first + 1);
+    while ((first += plan->vector->first_above(from + first, end - first, from[heap->index])) <
+           end) {
+        offer(plan, heap, (const char *)from, first, first + 1);
         first++;
     }
 }
 
-static void rank_row(const grun_args *args, size_t row, entry *heap)
+static void rank_row(const grun_args *args, row of, entry *heap)
 {
     const params *plan = args->params;
     size_t k = plan->k;
-    const void *from = (const char *)args->in[0] + row * plan->length * plan->element_bytes;
     for (size_t first = 0; first < plan->length; first += BATCH) {
         if (first && grun_stop_reason(args->stop))
             return;
         size_t end = GRUN_MIN(first + BATCH, plan->length);
         if (plan->vector && first >= k * SKIP_AFTER)
-            offer_floats(plan, heap, from, first, end);
+            offer_floats(plan, heap, (const float *)of.elements, first, end);
         else
-            offer(plan, heap, from, first, end);
+            offer(plan, heap, of.elements, first, end);
     }
     for (size_t left = k; left--;) {
         if (left % BATCH == BATCH - 1 && grun_stop_reason(args->stop))
             return;
-        put(args, row, left, heap->index);
+        put(args, of, left, heap->index);
         replace_top(heap, left, heap[left]);
     }
 }
 
-static bool pick_few(const grun_args *args, size_t first, size_t rows)
+/* Up to GRUN_FEW rows that lie end to end. */
+static void rank_group(const grun_args *args, row next, size_t rows, entry *entries)
 {
     const params *plan = args->params;
     size_t places[GRUN_FEW][GRUN_FEW];
-    if (!plan->vector || plan->k > GRUN_FEW || plan->length > GRUN_FEW_AMONG ||
-        !plan->vector->best_few(places, (const float *)args->in[0] + first * plan->length, rows,
-                                plan->length, plan->k))
-        return false;
-    for (size_t row = 0; row < rows; row++)
-        for (size_t place = 0; place < plan->k; place++)
-            put(args, first + row, place, places[row][place]);
-    return true;
+    bool picked =
+        plan->vector && plan->k <= GRUN_FEW && plan->length <= GRUN_FEW_AMONG &&
+        plan->vector->best_few(places, (const float *)next.elements, rows, plan->length, plan->k);
+    for (size_t i = 0; i < rows; i++) {
+        if (!picked)
+            (plan->sorts ? sort_row : rank_row)(args, next, entries);
+        for (size_t place = 0; picked && place < plan->k; place++)
+            put(args, next, place, places[i][place]);
+        next.elements += plan->length * plan->element_bytes;
+        next.result += plan->inner == 1 ? plan->k : 1;
+    }
 }
 
 static void rank_rows(void *context, size_t begin, size_t end, int thread)
 {
     const grun_args *args = context;
     const params *plan = args->params;
-    entry *scratch = (entry *)args->scratch + (size_t)thread * plan->entries;
+    void *scratch = (char *)args->scratch + (size_t)thread * plan->thread_bytes;
     for (; begin < end; begin += GRUN_FEW) {
-        size_t rows = GRUN_MIN(end - begin, GRUN_FEW);
-        if (pick_few(args, begin, rows))
+        const char *from = (const char *)args->in[0] + begin * plan->length * plan->element_bytes;
+        rank_group(args, (row){ from, begin * plan->k }, GRUN_MIN(end - begin, GRUN_FEW), scratch);
+    }
+}
+
+static void rank_bands(void *context, size_t begin, size_t end, int thread)
+{
+    const grun_args *args = context;
+    const params *plan = args->params;
+    size_t inner = plan->inner, size = plan->element_bytes;
+    size_t bands = GRUN_CEIL_DIV(inner, plan->band);
+    char *scratch = (char *)args->scratch + (size_t)thread * plan->thread_bytes;
+    char *copies = scratch + plan->entries_bytes;
+    for (size_t item = begin; item < end; item++) {
+        size_t column = item % bands * plan->band, result = item / bands * plan->k * inner + column;
+        grun_lines band = { 1, plan->length, GRUN_MIN(plan->band, inner - column), inner, plan->k };
+        const char *from =
+            (const char *)args->in[0] + (item / bands * plan->length * inner + column) * size;
+        if (plan->takes_columns && plan->vector->best_of_columns((float *)args->out[0] + result,
+                                                                 (int64_t *)args->out[1] + result,
+                                                                 (const float *)from, band))
             continue;
-        for (size_t row = begin; row < begin + rows; row++)
-            (plan->sorts ? sort_row : rank_row)(args, row, scratch);
+        for (size_t i = 0; i < band.width; i += GRUN_FEW) {
+            size_t rows = GRUN_MIN(band.width - i, GRUN_FEW);
+            grun_copy_columns(copies, from + i * size, rows, plan->length, inner, size);
+            rank_group(args, (row){ copies, result + i }, rows, (entry *)scratch);
+        }
     }
 }
 
 static grun_status kernel(const grun_args *args, __attribute__((unused)) grun_error *err)
 {
     const params *plan = args->params;
-    grun_parallel_for(args->stop, plan->rows, plan->grain, rank_rows, (void *)args);
+    grun_parallel_for(args->stop, plan->items, plan->grain,
+                      plan->inner == 1 ? rank_rows : rank_bands, (void *)args);
     return GRUN_OK;
+}
+
+static grun_status find_axis(const grun_top_k_attrs *attrs, const grun_shape *shape, int *axis,
+                             grun_error *err)
+{
+    return grun_axis_resolve(attrs->axis, shape->rank, axis, err);
 }
 
 static grun_status infer(grun_infer *op, grun_error *err)
@@ -202,11 +240,13 @@ static grun_status infer(grun_infer *op, grun_error *err)
     if (!k.unknown && k.items[0] < 0)
         return grun_invalid(err, "k is negative (%" PRId64 ")", k.items[0]);
     if (shape.rank > 0) {
-        int64_t *last = &shape.dims[shape.rank - 1];
-        if (!k.unknown && *last >= 0 && k.items[0] > *last)
+        int axis;
+        GRUN_TRY(find_axis(op->attrs, &shape, &axis, err));
+        int64_t *length = &shape.dims[axis];
+        if (!k.unknown && *length >= 0 && k.items[0] > *length)
             return grun_invalid(err, "k is %" PRId64 ", but a row has only %" PRId64 " elements",
-                                k.items[0], *last);
-        *last = k.unknown ? GRUN_UNKNOWN_DIM : k.items[0];
+                                k.items[0], *length);
+        *length = k.unknown ? GRUN_UNKNOWN_DIM : k.items[0];
     }
     op->out[0] = grun_fact_of(dtype, shape);
     op->out[1] = grun_fact_of(GRUN_I64, shape);
@@ -216,24 +256,33 @@ static grun_status infer(grun_infer *op, grun_error *err)
 static grun_status prepare(grun_prepare *op, grun_error *err)
 {
     const grun_fact *x = &op->in[0];
-    int last = x->shape.rank - 1;
+    int axis;
+    GRUN_TRY(find_axis(op->attrs, &x->shape, &axis, err));
     params *plan = GRUN_PARAMS(op, params);
     if (!plan)
         return grun_no_memory(err, "a step of the plan");
     *plan = (params){
         .make_keys = grun_key_makers[x->dtype],
         .vector = x->dtype == GRUN_F32 ? grun_vector_line_loops() : NULL,
-        .rows = (size_t)grun_shape_span(&x->shape, 0, last),
-        .length = (size_t)x->shape.dims[last],
-        .k = (size_t)op->out[0].shape.dims[last],
+        .length = (size_t)x->shape.dims[axis],
+        .inner = (size_t)grun_shape_span(&x->shape, axis + 1, x->shape.rank),
+        .k = (size_t)op->out[0].shape.dims[axis],
         .element_bytes = grun_dtype_bytes(x->dtype),
     };
-    plan->grain = GRUN_CEIL_DIV(PIECE_ELEMENTS, plan->length);
     plan->sorts = plan->length >= SORT_MIN_LENGTH && plan->k * SORT_MIN_SHARE >= plan->length;
-    plan->entries =
-        GRUN_ROUND_UP(plan->sorts ? 2 * plan->length : plan->k, GRUN_ALIGNMENT / sizeof(entry));
-    size_t threads = plan->rows > plan->grain ? (size_t)grun_pool_threads() : 1;
-    op->scratch_bytes = threads * plan->entries * sizeof(entry);
+    plan->takes_columns = plan->vector && plan->k <= GRUN_FEW && plan->length <= LONGEST_COLUMN;
+    plan->band = GRUN_MIN(plan->takes_columns ? GRUN_FEW_BAND : GRUN_FEW, plan->inner);
+    plan->items =
+        (size_t)grun_shape_span(&x->shape, 0, axis) * GRUN_CEIL_DIV(plan->inner, plan->band);
+    plan->grain = GRUN_CEIL_DIV(PIECE_ELEMENTS, plan->length * plan->band);
+
+    size_t entries = plan->sorts ? 2 * plan->length : plan->k;
+    size_t copied = plan->inner == 1 ? 0 : GRUN_MIN(plan->inner, GRUN_FEW) * plan->length;
+    plan->entries_bytes = GRUN_ROUND_UP(entries * sizeof(entry), GRUN_ALIGNMENT);
+    plan->thread_bytes =
+        plan->entries_bytes + GRUN_ROUND_UP(copied * plan->element_bytes, GRUN_ALIGNMENT);
+    size_t threads = plan->items > plan->grain ? (size_t)grun_pool_threads() : 1;
+    op->scratch_bytes = threads * plan->thread_bytes;
     op->kernel = kernel;
     return GRUN_OK;
 }

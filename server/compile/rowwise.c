@@ -282,6 +282,12 @@ static bool takes_axes(const prover *p, const grun_ir_node *node, int i, const p
     return true;
 }
 
+static bool ranks(const prover *p, const grun_ir_node *node, int i, const pair *out)
+{
+    int64_t axis = ((const grun_top_k_attrs *)node->attrs)->axis;
+    return i == 0 && broadcasts(p, node, 0, out) && axis != out->axis && axis != -1 - from_end(out);
+}
+
 static bool normalises(const prover *p, const grun_ir_node *node, int i, const pair *out)
 {
     (void)p;
@@ -364,7 +370,7 @@ static const struct {
     { &grun_op_matmul, multiplies },
     { &grun_op_conv, convolves },
     { &grun_op_normalise, normalises },
-    { &grun_op_top_k, spares_last_axis },
+    { &grun_op_top_k, ranks },
     { &grun_op_byte_matmul, multiplies_bytes },
     { &grun_op_byte_conv, multiplies_bytes },
     { &grun_op_byte_map, is_first },

@@ -228,3 +228,24 @@ def test_an_activation_is_recognised_however_it_is_spelled(kernels, kernel, spel
     net = Net(1, 40, 64)
     y = spell(net, net("MatMul", "x", net.random(64, 70) / 4))
     assert kernels(net, y) == ["MatMul"] + ["Map"] * (kernel == "Map")
+
+
+@pytest.mark.parametrize("mode", ["DCR", "CRD"])
+def test_space_and_depth_are_traded_in_either_layout(kernels, mode):
+    net = Net(2, 8, 6, 4)
+    x = net("DepthToSpace", "x", blocksize=2, mode=mode)
+    assert len(kernels(net, net("SpaceToDepth", x, blocksize=2))) == 2
+    x = net("DepthToSpace", net.conv("x", 8, 12), blocksize=2, mode=mode)
+    x = net("SpaceToDepth", net.conv(x, 3, 5), blocksize=2)
+    assert kernels(net, net.conv(x, 20, 4)).count("Transpose") == 2
+
+
+def test_sums_take_their_terms_as_they_read(kernels):
+    net = Net(3, 5, 20)
+    squares, axes = net("Mul", "x", "x"), np.array([1])
+    mean = net("ReduceMean", squares, axes)
+    assert kernels(net, mean) == ["ReduceMean"]
+    assert kernels(net, mean, squares) == ["Mul", "ReduceMean"]
+    assert kernels(net, net("ReduceL1", "x", axes)) == ["ReduceSum"]
+    assert kernels(net, net("ReduceMax", squares, axes)) == ["Mul", "ReduceMax"]
+    assert kernels(net, net("ReduceSum", net("Mul", "x", 2.0), axes)) == ["Mul", "ReduceSum"]

@@ -297,6 +297,22 @@ static grun_value *pass_shuffle(grun_ir *ir, const grun_ir_node *node)
     return grun_ir_channels_first(ir, reshape_in_order(ir, x, result, whole), result->rank);
 }
 
+static bool trades_space_and_depth(const grun_op *op)
+{
+    return op == &grun_op_space_to_depth || op == &grun_op_depth_to_space ||
+           op == &grun_op_pixel_unshuffle || op == &grun_op_pixel_shuffle;
+}
+
+static grun_value *pass_blocks(grun_ir *ir, const grun_ir_node *node)
+{
+    grun_value *x = channels_last_source(node->in[0]);
+    if (!x || !((const grun_depth_attrs *)node->attrs)->channels_first)
+        return NULL;
+    grun_depth_attrs attrs = { .channels_first = false };
+    return grun_ir_channels_first(
+        ir, GRUN_EMIT_OP(ir, node->op, &attrs, sizeof attrs, x, node->in[1]), x->fact.shape.rank);
+}
+
 /* A transposition is not worth keeping for its shape alone. */
 static grun_value *pass_shape(grun_ir *ir, const grun_ir_node *node)
 {
@@ -321,6 +337,8 @@ static void cancel(grun_ir *ir, grun_ir_node *node, void *context)
         grun_ir_replace(ir, node->out, pass_concat(ir, node));
     else if (is_reshape(node))
         grun_ir_replace(ir, node->out, pass_shuffle(ir, node));
+    else if (trades_space_and_depth(node->op))
+        grun_ir_replace(ir, node->out, pass_blocks(ir, node));
     else if (node->op == &grun_op_shape)
         grun_ir_replace(ir, node->out, pass_shape(ir, node));
     else if (axes_input(node->op))

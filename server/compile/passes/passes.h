@@ -31,6 +31,7 @@ void grun_scale_sums(grun_ir *ir);
 void grun_narrow_to_ends(grun_ir *ir);
 void grun_fuse_epilogues(grun_ir *ir);
 void grun_requantise(grun_ir *ir);
+void grun_absorb_terms(grun_ir *ir);
 void grun_fuse_maps(grun_ir *ir);
 
 /* Looks at one node, and may replace its outputs. The nodes that it adds go just before that one,

@@ -168,23 +168,6 @@ static grun_value *scan(grun_onnx_call *op)
     return GRUN_EMIT_OP(op->ir, op->row->core, &attrs, sizeof attrs, op->in[0], axis);
 }
 
-/* Exchanges an axis with the last, which is its own inverse. */
-static grun_value *swap_with_last(grun_onnx_call *op, grun_value *x, int64_t axis)
-{
-    grun_ir *ir = op->ir;
-    int rank = x->fact.shape.rank, resolved;
-    if (axis == -1 || (rank > 0 && axis == rank - 1))
-        return x;
-    if (rank < 0)
-        return grun_onnx_unsupported(op, "the input's rank must be known, unless the axis is -1");
-    if (!GRUN_IR_TRY(ir, grun_axis_resolve(axis, rank, &resolved, &ir->error)))
-        return &ir->dummy;
-    int64_t order[GRUN_MAX_RANK];
-    for (int d = 0; d < rank; d++)
-        order[d] = d == resolved ? rank - 1 : d == rank - 1 ? resolved : d;
-    return GRUN_EMIT(ir, transpose, x, grun_ir_ints(ir, order, rank));
-}
-
 /* Reverses the order of numbers exactly, and is its own inverse. */
 static grun_value *mirrored(grun_ir *ir, grun_value *x)
 {
@@ -195,15 +178,15 @@ static grun_value *mirrored(grun_ir *ir, grun_value *x)
 static grun_value *top_k(grun_onnx_call *op)
 {
     grun_ir *ir = op->ir;
-    int64_t axis = grun_onnx_int(op, "axis", -1);
+    grun_top_k_attrs attrs = { grun_onnx_int(op, "axis", -1) };
     bool largest = grun_onnx_int(op, "largest", 1);
     grun_value *k = op->in[1] ? grun_ir_only(ir, op->in[1])
                               : grun_ir_int(ir, grun_onnx_int(op, grun_onnx_required(op, "k"), 0));
-    grun_value *x = swap_with_last(op, op->in[0], axis), *found[2];
+    grun_value *x = op->in[0], *found[2];
     grun_value *in[] = { largest ? x : mirrored(ir, x), k };
-    grun_ir_add(ir, &(grun_ir_call){ &grun_op_top_k, .in = in, .inputs = 2, .outputs = 2 }, found);
-    op->out[1] = swap_with_last(op, found[1], axis);
-    return swap_with_last(op, largest ? found[0] : mirrored(ir, found[0]), axis);
+    grun_ir_add(ir, &(grun_ir_call){ &grun_op_top_k, &attrs, sizeof attrs, in, 2 }, found);
+    op->out[1] = found[1];
+    return largest ? found[0] : mirrored(ir, found[0]);
 }
 
 #define REDUCTION(name, lower, core)                                                    \

@@ -150,9 +150,8 @@ static grun_value *between_space_and_depth(grun_onnx_call *op)
     int64_t side = grun_onnx_int(op, grun_onnx_required(op, "blocksize"), 1);
     if (!GRUN_IR_TRY(ir, grun_fact_expect_rank(&op->in[0]->fact, "the input", 4, &ir->error)))
         return &ir->dummy;
-    grun_value *x = GRUN_EMIT(ir, transpose, op->in[0], GRUN_INTS(ir, 0, 2, 3, 1));
-    x = GRUN_EMIT_OP(ir, core, NULL, 0, x, GRUN_INTS(ir, side, side));
-    return GRUN_EMIT(ir, transpose, x, GRUN_INTS(ir, 0, 3, 1, 2));
+    grun_depth_attrs attrs = { .channels_first = true };
+    return GRUN_EMIT_OP(ir, core, &attrs, sizeof attrs, op->in[0], GRUN_INTS(ir, side, side));
 }
 
 /* Item `i` of a list of `count`, each at least `least`, which is also what an absent list holds. */

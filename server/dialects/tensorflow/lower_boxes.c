@@ -125,7 +125,8 @@ static grun_value *combined(grun_tf_call *op)
     grun_value *pooled = merged(ir, all.scores, no_dims), *best[2];
     grun_value *in[] = { pooled,
                          grun_ir_only(ir, GRUN_EMIT(ir, min, length, dim_of(ir, pooled, 1))) };
-    grun_ir_add(ir, &(grun_ir_call){ &grun_op_top_k, .in = in, .inputs = 2 }, best);
+    grun_top_k_attrs last = { .axis = -1 };
+    grun_ir_add(ir, &(grun_ir_call){ &grun_op_top_k, &last, sizeof last, in, 2 }, best);
     grun_value *valid = is_chosen(ir, best[0]), *box_classes = dim_of(ir, boxes, 2);
     grun_value *classes = GRUN_EMIT(ir, div, best[1], dim_of(ir, all.scores, 2));
     grun_value *indices = pick(ir, merged(ir, all.indices, no_dims), best[1]);

@@ -77,7 +77,8 @@ static grun_value *bound(grun_tf_call *op)
 static grun_value *largest(grun_tf_call *op, grun_value *k, grun_value **indices)
 {
     grun_value *in[] = { op->in[0], k }, *out[2];
-    grun_ir_add(op->ir, &(grun_ir_call){ &grun_op_top_k, .in = in, .inputs = 2 }, out);
+    grun_top_k_attrs last = { .axis = -1 };
+    grun_ir_add(op->ir, &(grun_ir_call){ &grun_op_top_k, &last, sizeof last, in, 2 }, out);
     *indices = as_index(op, out[1], "index_type");
     return out[0];
 }

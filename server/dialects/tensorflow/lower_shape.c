@@ -119,13 +119,9 @@ static grun_value *block_sizes(grun_tf_call *op)
 
 static grun_value *between_space_and_depth(grun_tf_call *op)
 {
-    grun_ir *ir = op->ir;
-    bool channels_first = grun_tf_choice(op, "data_format", "NHWC NCHW") == 1;
+    grun_depth_attrs attrs = { grun_tf_choice(op, "data_format", "NHWC NCHW") == 1 };
     grun_value *x = grun_tf_ranked(op, op->in[0], "the input", 4);
-    if (channels_first)
-        x = GRUN_EMIT(ir, transpose, x, GRUN_INTS(ir, 0, 2, 3, 1));
-    x = GRUN_EMIT_OP(ir, op->row->core, NULL, 0, x, block_sizes(op));
-    return channels_first ? GRUN_EMIT(ir, transpose, x, GRUN_INTS(ir, 0, 3, 1, 2)) : x;
+    return GRUN_EMIT_OP(op->ir, op->row->core, &attrs, sizeof attrs, x, block_sizes(op));
 }
 
 /* The older ops take a square block as an attribute. */

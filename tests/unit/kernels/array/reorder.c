@@ -124,6 +124,15 @@ GRUN_TEST(broadcast_and_tile_match_reference)
     }
 }
 
+static grun_tensor channels_first(const grun_tensor *x)
+{
+    const int64_t *dims = x->shape.dims;
+    grun_tensor turned = grun_test_tensor(x->dtype, GRUN_SHAPE(dims[0], dims[3], dims[1], dims[2]));
+    EACH_INDEX (at, &x->shape)
+        move_element(&turned, (int64_t[GRUN_MAX_RANK]){ at[0], at[3], at[1], at[2] }, x, at);
+    return turned;
+}
+
 GRUN_TEST(blocks_match_reference)
 {
     for (int round = 0; round < ROUNDS; round++) {
@@ -144,7 +153,11 @@ GRUN_TEST(blocks_match_reference)
         grun_tensor sizes = grun_test_ints(block.dims, 2);
         CHECK(space_to_batch, NULL, &batch, image, sizes);
         CHECK(batch_to_space, NULL, &image, batch, sizes);
-        CHECK(space_to_depth, NULL, &deep, image, sizes);
-        CHECK(depth_to_space, NULL, &image, deep, sizes);
+        for (grun_depth_attrs attrs = { 0 }; attrs.channels_first < 2; attrs.channels_first++) {
+            CHECK(space_to_depth, &attrs, &deep, image, sizes);
+            CHECK(depth_to_space, &attrs, &image, deep, sizes);
+            image = channels_first(&image);
+            deep = channels_first(&deep);
+        }
     }
 }

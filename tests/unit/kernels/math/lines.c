@@ -166,6 +166,30 @@ static int compare_ranked(const void *first, const void *second)
     return a->index < b->index ? -1 : 1;
 }
 
+static void check_top_k(const grun_tensor *x, int64_t k)
+{
+    int64_t outer = x->shape.dims[0], length = x->shape.dims[1], inner = x->shape.dims[2];
+    grun_tensor in[] = { *x, grun_test_parse("i64[]") };
+    *(int64_t *)in[1].data = k;
+    grun_tensor want[] = { grun_test_tensor(x->dtype, GRUN_SHAPE(outer, k, inner)),
+                           grun_test_tensor(GRUN_I64, GRUN_SHAPE(outer, k, inner)) };
+    ranked *line = grun_test_alloc((size_t)length, sizeof *line);
+    for (int64_t n = 0; n < outer * inner; n++) {
+        for (int64_t i = 0; i < length; i++) {
+            size_t at = (size_t)((n / inner * length + i) * inner + n % inner);
+            line[i] = (ranked){ grun_element_get(x->dtype, x->data, at), i };
+        }
+        qsort(line, (size_t)length, sizeof *line, compare_ranked);
+        for (int64_t i = 0; i < k; i++) {
+            size_t at = (size_t)((n / inner * k + i) * inner + n % inner);
+            grun_element_set(x->dtype, want[0].data, at, line[i].value);
+            ((int64_t *)want[1].data)[at] = line[i].index;
+        }
+    }
+    grun_check_trial(&(grun_trial){ &grun_op_top_k, &(grun_top_k_attrs){ 1 }, in, 2 }, want,
+                     GRUN_EXACT);
+}
+
 GRUN_TEST_LOOP(top_k_equals_sorting, 96)
 {
     grun_dtype dtype = _i < 24 ? dtypes[_i % GRUN_COUNT(dtypes)] : GRUN_F32;
@@ -174,28 +198,29 @@ GRUN_TEST_LOOP(top_k_equals_sorting, 96)
     int64_t k = grun_random_bool() ? length : grun_random_int(0, length);
     if (_i >= 24) /* a few have paths of their own */
         k = grun_random_int(1, GRUN_MIN(length, 12));
-    grun_tensor in[] = { random_elements(dtype, GRUN_SHAPE(rows, length), 100),
-                         grun_test_parse("i64[]") };
-    *(int64_t *)in[1].data = k;
-    grun_tensor want[] = { grun_test_tensor(dtype, GRUN_SHAPE(rows, k)),
-                           grun_test_tensor(GRUN_I64, GRUN_SHAPE(rows, k)) };
-    ranked *line = grun_test_alloc((size_t)length, sizeof *line);
-    for (int64_t row = 0; row < rows; row++) {
-        for (int64_t i = 0; i < length; i++)
-            line[i] = (ranked){ grun_element_get(dtype, in->data, (size_t)(row * length + i)), i };
-        qsort(line, (size_t)length, sizeof *line, compare_ranked);
-        for (int64_t i = 0; i < k; i++) {
-            grun_element_set(dtype, want[0].data, (size_t)(row * k + i), line[i].value);
-            ((int64_t *)want[1].data)[row * k + i] = line[i].index;
-        }
-    }
-    grun_check_trial(&(grun_trial){ &grun_op_top_k, NULL, in, 2 }, want, GRUN_EXACT);
+    grun_tensor x = random_elements(dtype, GRUN_SHAPE(rows, length, 1), 100);
+    check_top_k(&x, k);
+    x.shape = GRUN_SHAPE(1, length, rows);
+    check_top_k(&x, k);
 }
 
+GRUN_TEST_LOOP(top_k_of_wide_bands, 24)
+{
+    static const float items[] = { -INFINITY, -INFINITY, -1, -0.0F, 0, 1, 2, 3, INFINITY };
+    int64_t k = 1 + _i % 9;
+    grun_shape shape = GRUN_SHAPE(2, k + grun_random_int(0, 20), grun_random_int(2, 600));
+    grun_tensor x = grun_test_tensor(GRUN_F32, shape);
+    for (size_t i = 0; i < grun_tensor_count(&x); i++)
+        ((float *)x.data)[i] = grun_random_int(0, 9999) ? GRUN_RANDOM_ITEM(items) : NAN;
+    check_top_k(&x, k);
+}
+
+static const grun_top_k_attrs last = { -1 };
 static const grun_case top_k_cases[] = {
-    { .name = "zeros tie", .in = "f32[3] -0 0 -1; i32[] 2", .want = "f32[2] -0 0; i64[2] 0 1" },
-    { .name = "too many", .in = "f32[3]; i32[] 4", GRUN_INVALID("only 3 elements") },
-    { .name = "negative", .in = "f32[3]; i32[] -1", GRUN_INVALID("negative") },
-    { .name = "scalar", .in = "f32[]; i32[] 0", GRUN_INVALID("no axis") },
+    { "zeros tie", &last, "f32[3] -0 0 -1; i32[] 2", "f32[2] -0 0; i64[2] 0 1" },
+    { "too many", &last, "f32[3]; i32[] 4", GRUN_INVALID("only 3 elements") },
+    { "negative", &last, "f32[3]; i32[] -1", GRUN_INVALID("negative") },
+    { "scalar", &last, "f32[]; i32[] 0", GRUN_INVALID("no axis") },
+    { "no such axis", &(grun_top_k_attrs){ 1 }, "f32[3]; i32[] 1", GRUN_INVALID("axis") },
 };
 GRUN_TEST_OP(top_k, top_k_cases)

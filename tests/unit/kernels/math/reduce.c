@@ -99,6 +99,24 @@ GRUN_TEST_ROWS(any_axes, reductions)
     }
 }
 
+/* The longest rows and columns take two sweeps, of which only the first takes terms. */
+GRUN_TEST_LOOP(sums_of_terms, 16)
+{
+    static const int64_t dims[][2] = { { 35, 1 }, { 37, 70 }, { 300, 5 }, { 2, 9000 } };
+    grun_reduce_attrs attrs = { true, _i & 1 ? GRUN_TERMS_SQUARES : GRUN_TERMS_MAGNITUDES };
+    int64_t axis = _i >> 1 & 1;
+    grun_shape shape = GRUN_SHAPE(dims[_i / 4][0], dims[_i / 4][1]);
+    grun_tensor in[] = { grun_test_tensor(GRUN_F32, shape), grun_test_ints(&axis, 1) };
+    grun_tensor terms = grun_test_tensor(GRUN_F32, shape);
+    for (size_t i = 0; i < grun_tensor_count(in); i++) {
+        double x = (double)grun_random_int(-9, 9);
+        grun_element_set(GRUN_F32, in->data, i, x);
+        grun_element_set(GRUN_F32, terms.data, i, _i & 1 ? x * x : fabs(x));
+    }
+    grun_tensor want = reference(&grun_op_reduce_sum, &terms, 1U << axis);
+    grun_check_trial(&(grun_trial){ &grun_op_reduce_sum, &attrs, in, 2 }, &want, GRUN_EXACT);
+}
+
 GRUN_TEST_ROWS(tails, reductions)
 {
     for (int64_t n = 1; n <= 130; n++) {
