@@ -10,7 +10,6 @@ import tensorflow as tf
 from bench.op_cases import SIZES, Fed, f32, indices, values
 from bench.peers import Call
 
-
 LARGEST_CONSTANT = 1000
 
 
