@@ -108,11 +108,6 @@ static grun_status direct_kernel(const grun_args *args, grun_error *err)
     return GRUN_OK;
 }
 
-static bool is_identity(const grun_axis *axis)
-{
-    return axis->taps == 1 && axis->stride == 1 && !axis->before && axis->outputs == axis->inputs;
-}
-
 static grun_status plan_direct(grun_prepare *op, const grun_conv *conv,
                                const grun_epilogue *epilogue, grun_error *err)
 {
@@ -134,7 +129,7 @@ static grun_status plan_direct(grun_prepare *op, const grun_conv *conv,
         .a_step = conv->group_inputs,
         .column_step = conv->group_outputs,
     };
-    if (!is_identity(&g->z) || !is_identity(&g->y) || !is_identity(&g->x)) {
+    if (!grun_geometry_is_pointwise(g)) {
         GRUN_TRY(grun_patches_init(&p->patches, g, conv->group_inputs, op->arena, err));
         p->gemm.patches = &p->patches;
     }
@@ -231,8 +226,10 @@ static grun_status plan(grun_prepare *op, const grun_epilogue *epilogue, grun_er
         return plan_plain(op, &conv, err);
     if (grun_depthwise_suits(&conv))
         return grun_depthwise_prepare(op, &conv, epilogue, err);
-    if (!grun_fact_known(&op->in[1]) || !grun_winograd_suits(&conv))
+    if (!grun_fact_known(&op->in[1]))
         return plan_direct(op, &conv, epilogue, err);
+    if (!grun_winograd_suits(&conv))
+        return (grun_small_conv_suits(&conv) ? grun_small_conv_prepare : plan_direct)(op, &conv, epilogue, err);
 
     /* Winograd's fallback seldom runs, so it is planned without a packed copy of the filter. */
     const grun_fact variables[] = { op->in[0], grun_fact_of(GRUN_F32, op->in[1].shape) };

@@ -45,11 +45,16 @@ typedef struct grun_conv {
 grun_conv grun_conv_of(const grun_conv_attrs *attrs, const grun_shape *image,
                        const grun_shape *filter);
 
-/* Two methods for float32. Each is prepared only for a convolution that it suits, and fills in the
+/* Three methods for float32. Each is prepared only for a convolution that it suits, and fills in the
  * results of `op` other than its flops. */
 bool grun_depthwise_suits(const grun_conv *conv);
 GRUN_MUST_CHECK grun_status grun_depthwise_prepare(grun_prepare *op, const grun_conv *conv,
                                                    const grun_epilogue *epilogue, grun_error *err);
+
+/* The filter must be a constant. */
+bool grun_small_conv_suits(const grun_conv *conv);
+GRUN_MUST_CHECK grun_status grun_small_conv_prepare(grun_prepare *op, const grun_conv *conv,
+                                                    const grun_epilogue *epilogue, grun_error *err);
 
 /* The filter must be a constant. `direct` is a plan of the same op for one image, which is run as
  * well on each that has a sum that is not finite. */

@@ -14,6 +14,9 @@
 
 /* Longer lines are cut, so that a single one keeps all threads busy. */
 #define STRETCH_PIXELS 256
+/* With fewer channels, a line of up to so many weights makes one row of a product. */
+#define FEW_CHANNELS 16
+#define MAX_MERGED 128
 
 static grun_status infer(grun_infer *op, grun_error *err)
 {
@@ -49,6 +52,7 @@ typedef struct params {
     grun_plain_loop loop;
     filter_layout filter; /* for the GEMM core */
     const void *packed;   /* if the filter is a constant */
+    bool merges;          /* its matrices are lines of taps */
 } params;
 
 typedef struct job {
@@ -109,12 +113,39 @@ static void add_tap(const job *work, char *image, const char *gradient, size_t c
     }
 }
 
+/* The windows of all pixels are written whole, so there is a margin round the stretch. Those that
+ * overlap go in different products. */
+static void add_merged_taps(const job *work, float *image, const grun_axis *x, size_t line,
+                            size_t first_tap)
+{
+    const grun_conv *conv = &work->p->conv;
+    size_t channels = conv->geometry.channels;
+    grun_axis reach = { .inputs = x->inputs + x->taps - 1 };
+    grun_span span = grun_axis_clip(&reach, x->taps - 1 - x->before, x->stride, x->outputs);
+    int64_t apart = GRUN_CEIL_DIV(x->taps, x->stride);
+    for (int64_t i = span.begin; i < GRUN_MIN(span.begin + apart, span.end); i++) {
+        grun_gemm gemm = { 1, (size_t)GRUN_CEIL_DIV(span.end - i, apart), work->p->filter.panels, true,
+                           apart * conv->outputs, .serial = true };
+        grun_gemm_plan(&gemm);
+        grun_gemm_operands in = {
+            .a = (const float *)work->gradient + (line * x->outputs + i) * conv->outputs,
+            .b = (const float *)work->filter + first_tap / x->taps * gemm.packed_floats,
+            .target = { image + grun_axis_input(x, i, 0) * (int64_t)channels, apart * x->stride * channels, .adds = true },
+        };
+        grun_gemm_run(&gemm, &in);
+    }
+}
+
 /* Adds a line of the gradient, times a line of taps, to the pixels that `x` describes. */
 static void add_line(const job *work, char *image, const grun_axis *x, size_t line,
                      size_t first_tap)
 {
     const grun_conv *conv = &work->p->conv;
     size_t size = work->p->element_bytes;
+    if (work->p->merges) {
+        add_merged_taps(work, (float *)image, x, line, first_tap);
+        return;
+    }
     for (int64_t tap = 0; tap < x->taps; tap++) {
         grun_span span = grun_axis_clip(x, grun_axis_input(x, 0, tap), x->stride, x->outputs);
         if (span.begin < span.end)
@@ -147,6 +178,7 @@ static void sum_stretches(void *context, size_t begin, size_t end, int thread)
     const grun_geometry *g = &work->p->conv.geometry;
     size_t pixel_bytes = g->channels * work->p->element_bytes;
     int64_t stretches = GRUN_CEIL_DIV(g->x.inputs, STRETCH_PIXELS);
+    float staging[STRETCH_PIXELS * FEW_CHANNELS + 2 * MAX_MERGED];
     for (int64_t item = (int64_t)begin; item < (int64_t)end; item++) {
         int64_t line = item / stretches, plane = line / g->y.inputs;
         grun_pixel at = { plane / g->z.inputs, plane % g->z.inputs, line % g->y.inputs,
@@ -154,8 +186,10 @@ static void sum_stretches(void *context, size_t begin, size_t end, int thread)
         grun_axis x = g->x;
         x.before += at.x;
         x.inputs = GRUN_MIN(STRETCH_PIXELS, x.inputs - at.x);
-        char *image = work->image + (line * g->x.inputs + at.x) * pixel_bytes;
-        memset(image, 0, x.inputs * pixel_bytes);
+        char *result = work->image + (line * g->x.inputs + at.x) * pixel_bytes;
+        size_t margin_bytes = work->p->merges ? x.taps * pixel_bytes : 0;
+        char *image = margin_bytes ? (char *)staging + margin_bytes : result;
+        memset(image - margin_bytes, 0, x.inputs * pixel_bytes + 2 * margin_bytes);
 
         grun_span zs = readers(&g->z, at.z), ys = readers(&g->y, at.y);
         for (int64_t z = zs.begin; z < zs.end; z++) {
@@ -169,6 +203,8 @@ static void sum_stretches(void *context, size_t begin, size_t end, int thread)
                              (tap_z * g->y.taps + tap_y) * x.taps);
             }
         }
+        if (image != result)
+            memcpy(result, image, x.inputs * pixel_bytes);
     }
 }
 
@@ -194,12 +230,16 @@ static grun_status kernel(const grun_args *args, grun_error *err)
 static grun_status plan_core(grun_prepare *op, params *p, grun_error *err)
 {
     const grun_conv *conv = &p->conv;
+    const grun_geometry *g = &conv->geometry;
+    p->merges = conv->groups == 1 && g->channels < FEW_CHANNELS && g->x.dilation == 1 &&
+                g->x.taps * g->channels <= MAX_MERGED;
+    size_t merged_taps = p->merges ? (size_t)g->x.taps : 1;
     p->filter.groups = conv->groups;
     p->filter.panels = (grun_panels){
-        .count = conv->taps,
+        .count = conv->taps / merged_taps,
         .rows = conv->group_outputs,
-        .columns = conv->group_inputs,
-        .step = conv->group_inputs * conv->outputs,
+        .columns = merged_taps * conv->group_inputs,
+        .step = merged_taps * conv->group_inputs * conv->outputs,
         .row_stride = 1,
         .column_stride = conv->outputs,
     };

@@ -3,6 +3,7 @@
 #include "kernels/nn/depthwise.h"
 
 #include "kernels/nn/conv.h"
+#include "kernels/nn/panels.h"
 #include "kernels/pool.h"
 
 /* A small image is divided among threads by channels, as the products around it are. Blocks of this
@@ -15,6 +16,10 @@ typedef struct params {
     grun_geometry geometry; /* with a channel for each output */
     grun_epilogue epilogue;
     grun_strips_kernel convolve;
+    /* A constant filter has a panel for each vector of channels. As it came, its rows would often
+     * fall in the same few sets of the cache. */
+    const float *packed;
+    size_t row_stride, channel_stride;
     size_t multiplier, group;
     size_t strip_pixels, line_strips, strips; /* the last, in the whole batch */
     size_t block_channels, blocks;
@@ -61,6 +66,7 @@ static void convolve_strips(void *context, size_t begin, size_t end, int thread)
     const params *p = work->p;
     const grun_geometry *g = &p->geometry;
     grun_target target = grun_target_of(&p->epilogue, work->args, g->channels);
+    const float *filter = p->packed ? p->packed : work->args->in[1];
     while (begin < end) {
         size_t channel = begin / p->strips * p->block_channels, strip = begin % p->strips;
         size_t pixel =
@@ -68,7 +74,9 @@ static void convolve_strips(void *context, size_t begin, size_t end, int thread)
         grun_strips strips = {
             .geometry = g,
             .image = work->image + channel,
-            .filter = (const float *)work->args->in[1] + channel,
+            .filter = filter + channel * p->channel_stride,
+            .row_stride = p->row_stride,
+            .channel_stride = p->channel_stride,
             .channels = GRUN_MIN(p->block_channels, g->channels - channel),
             .group = p->group,
             .target = grun_target_at(&target, 0, channel),
@@ -113,11 +121,22 @@ grun_status grun_depthwise_prepare(grun_prepare *op, const grun_conv *conv,
     p->group = conv->group_inputs;
     p->multiplier = conv->group_outputs / p->group;
 
+    grun_panels panels = { 1,
+                           conv->taps * p->group,
+                           conv->outputs,
+                           .row_stride = conv->outputs,
+                           .column_stride = 1,
+                           .code = grun_gemm_code(),
+                           .width = code->lanes };
+    GRUN_TRY(grun_panels_prepare(op, &panels, &p->packed, err));
+    p->row_stride = p->packed ? panels.width : panels.columns;
+    p->channel_stride = p->packed ? panels.rows : 1;
+
     size_t width = (size_t)p->geometry.x.outputs;
     p->line_strips = GRUN_CEIL_DIV(width, GRUN_STRIP_PIXELS);
     p->strip_pixels = GRUN_MAX(GRUN_CEIL_DIV(width, p->line_strips), GRUN_STRIP_PIXELS - 1);
     p->strips = conv->pixels / width * p->line_strips;
-    p->convolve = code->choose(&p->geometry.x, p->strip_pixels, p->group > 1);
+    p->convolve = code->choose(&p->geometry.x, p->strip_pixels, p->group);
 
     size_t blocks =
         GRUN_CEIL_DIV(conv->outputs, conv->pixels < conv->outputs ? NARROW_BLOCK : GRUN_MAX_RUN);

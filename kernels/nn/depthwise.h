@@ -10,6 +10,7 @@
 typedef struct grun_strips {
     const grun_geometry *geometry;
     const float *image, *filter; /* from the first of the channels */
+    size_t row_stride, channel_stride; /* in the filter, for channels that start a vector */
     size_t channels;             /* at most GRUN_MAX_RUN */
     size_t group;       /* channels that read each other: 1, or else a factor of the lanes */
     grun_target target; /* likewise, and from the first pixel of the batch */
@@ -27,7 +28,7 @@ typedef struct grun_tap_line {
 
 typedef struct grun_depthwise {
     size_t lanes;
-    grun_strips_kernel (*choose)(const grun_axis *x, size_t strip_pixels, bool grouped);
+    grun_strips_kernel (*choose)(const grun_axis *x, size_t strip_pixels, size_t group);
     /* Each adds the product of its two operands to the gradient that it names. */
     void (*add_to_image)(float *image, const float *weights, const float *gradient,
                          grun_tap_line line);

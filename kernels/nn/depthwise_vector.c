@@ -2,7 +2,7 @@
  *
  * A table of pointers to the input pixels is built for each strip and serves all its channels, so
  * the arithmetic never meets a border. For the usual widths and strides, neighbouring pixels share
- * their loads. Any other filter is taken as one of width 1 with a line for every tap.
+ * their loads. A line of any other filter is taken as several lines of such a width, or of width 1.
  *
  * Groups that fit in a vector are done alike: each channel of a group in turn is spread over the
  * group's lanes, and multiplied as in a depthwise filter. */
@@ -12,10 +12,16 @@
 #define MAX_WIDTH 7
 #define MAX_SPAN (2 * GRUN_STRIP_PIXELS + MAX_WIDTH)
 
+typedef enum grouping {
+    SINGLE,
+    IN_VECTOR,
+    WHOLE_VECTOR /* so a channel is spread as it is loaded */
+} grouping;
+
 /* Constant in each kernel. */
 typedef struct strip_shape {
     size_t pixels, width, stride;
-    bool grouped;
+    grouping grouped;
 } strip_shape;
 
 /* The input pixels that one line of the filter reads. */
@@ -30,7 +36,7 @@ GRUN_INLINE bool locate(const grun_strips *s, const grun_pixel *at, strip_shape 
     const grun_geometry *g = s->geometry;
     const float *image = s->image, **next = s->pointers;
     int64_t span = (int64_t)span_of(shape), step = shape.width > 1 ? 1 : g->x.stride;
-    int64_t parts = shape.width > 1 ? 1 : g->x.taps;
+    int64_t parts = g->x.taps / (int64_t)shape.width;
     size_t channels = g->channels;
     bool inside = grun_axis_input(&g->x, at->x, 0) >= 0;
     for (int64_t z = 0; z < g->z.taps; z++) {
@@ -39,7 +45,7 @@ GRUN_INLINE bool locate(const grun_strips *s, const grun_pixel *at, strip_shape 
             uint64_t inputs = line < 0 ? 0 : (uint64_t)g->x.inputs;
             inside &= line >= 0;
             for (int64_t part = 0; part < parts; part++, next += span) {
-                uint64_t x = (uint64_t)grun_axis_input(&g->x, at->x, part);
+                uint64_t x = (uint64_t)grun_axis_input(&g->x, at->x, part * (int64_t)shape.width);
                 for (int64_t i = 0; i < span; i++, x += step)
                     next[i] = x < inputs ? image + (line + x * channels) : grun_padding_zeros;
             }
@@ -63,23 +69,24 @@ GRUN_INLINE void add_input(grun_vf32 *sums, grun_vf32 x, size_t i, const grun_vf
 GRUN_INLINE void sum_lines(grun_vf32 *sums, const grun_strips *s, size_t lines, size_t channel,
                            size_t offset, size_t lanes, strip_shape shape)
 {
-    size_t group = shape.grouped ? s->group : 1, channels = s->geometry->channels;
-    const float *const *inputs = s->pointers, *filter = s->filter + channel;
+    size_t group = shape.grouped ? s->group : 1;
+    const float *const *inputs = s->pointers, *filter = s->filter + channel * s->channel_stride;
     GRUN_UNROLLED (p, shape.pixels)
         sums[p] = grun_vsplat(0);
     for (size_t line = 0; line < lines; line++, inputs += span_of(shape)) {
         grun_vf32 x[MAX_SPAN], weights[MAX_WIDTH];
-        if (shape.grouped)
+        if (shape.grouped == IN_VECTOR)
             GRUN_UNROLLED (i, span_of(shape))
                 x[i] = grun_vload_upto(inputs[i] + offset, lanes);
         grun_vi32 member = grun_vlanes() & -(int32_t)group;
         for (size_t k = 0; k < group; k++, member += 1) {
             GRUN_UNROLLED (tap, shape.width)
                 weights[tap] = grun_vload_upto(
-                    filter + ((line * shape.width + tap) * group + k) * channels, lanes);
+                    filter + ((line * shape.width + tap) * group + k) * s->row_stride, lanes);
             GRUN_UNROLLED (i, span_of(shape))
                 add_input(sums,
-                          shape.grouped ? grun_vpermute(x[i], member)
+                          shape.grouped == IN_VECTOR ? grun_vpermute(x[i], member)
+ : shape.grouped ? grun_vsplat(inputs[i][offset + k])
                                         : grun_vload_upto(inputs[i] + offset, lanes),
                           i, weights, shape);
         }
@@ -88,11 +95,15 @@ GRUN_INLINE void sum_lines(grun_vf32 *sums, const grun_strips *s, size_t lines, 
 
 GRUN_INLINE void convolve(const grun_strips *strips, strip_shape shape)
 {
-    const grun_strips s = *strips; /* which no store can alias */
+    grun_strips s = *strips; /* which no store can alias */
+    grun_activation later = s.target.activation;
+    if (grun_activation_is_smooth(later))
+        s.target.activation = GRUN_ACTIVATION_NONE;
+    s.target.adds = false;
     const grun_geometry *g = s.geometry;
     grun_pixel at = s.at;
     size_t row = grun_geometry_index(g, &at), moved = 0;
-    size_t lines = (size_t)(g->z.taps * g->y.taps * (shape.width > 1 ? 1 : g->x.taps));
+    size_t lines = (size_t)(g->z.taps * g->y.taps * g->x.taps) / shape.width;
     bool movable = false;
     for (size_t i = 0; i < s.count; i++) {
         int64_t last = grun_axis_input(&g->x, at.x + (int64_t)shape.pixels - 1, g->x.taps - 1);
@@ -110,8 +121,13 @@ GRUN_INLINE void convolve(const grun_strips *strips, strip_shape shape)
                 sum_lines(sums, &s, lines, channel, moved + channel, GRUN_LANES, shape);
             else
                 sum_lines(sums, &s, lines, channel, moved + channel, left, shape);
-            grun_finish_tile(&s.target, row, channel, sums, shape.pixels, 1, pixels, left);
+            if (left < GRUN_LANES && pixels == shape.pixels)
+                grun_finish_vectors(&s.target, row, channel, sums, shape.pixels, 1, left, false);
+            else
+                grun_finish_tile(&s.target, row, channel, sums, shape.pixels, 1, pixels, left);
         }
+        if (grun_activation_is_smooth(later))
+            GRUN_SIMD(grun_gemm_code).activate(later, s.target.out + row * s.target.stride, s.target.stride, pixels, s.channels);
         row += pixels;
         grun_geometry_advance(g, &at, (int64_t)pixels);
     }
@@ -119,15 +135,17 @@ GRUN_INLINE void convolve(const grun_strips *strips, strip_shape shape)
 
 /* X(width, stride, grouped). Those of width 1 take any filter. */
 #define EACH_FILTER(X) \
-    X(3, 1, 0)         \
-    X(3, 2, 0)         \
-    X(5, 1, 0)         \
-    X(5, 2, 0)         \
-    X(7, 1, 0)         \
-    X(1, 1, 0)         \
-    X(3, 1, 1)         \
-    X(3, 2, 1)         \
-    X(1, 1, 1)
+    X(7, 1, SINGLE)         \
+    X(5, 1, SINGLE)         \
+    X(5, 2, SINGLE)         \
+    X(3, 1, SINGLE)         \
+    X(3, 2, SINGLE)         \
+    X(1, 1, SINGLE)         \
+    X(3, 1, WHOLE_VECTOR)         \
+    X(3, 2, WHOLE_VECTOR)         \
+    X(3, 1, IN_VECTOR)         \
+    X(3, 2, IN_VECTOR)         \
+    X(1, 1, IN_VECTOR)
 
 #define DEFINE_KERNELS(width, stride, grouped)                                            \
     static void shorter_##width##_##stride##_##grouped(const grun_strips *strips)         \
@@ -144,16 +162,16 @@ EACH_FILTER(DEFINE_KERNELS)
     { width, stride, grouped, shorter_##width##_##stride##_##grouped, \
       longer_##width##_##stride##_##grouped },
 
-static grun_strips_kernel choose(const grun_axis *x, size_t strip_pixels, bool grouped)
+static grun_strips_kernel choose(const grun_axis *x, size_t strip_pixels, size_t group)
 {
     static const struct kernel {
         int64_t width, stride;
-        bool grouped;
+        grouping grouped;
         grun_strips_kernel shorter, longer;
     } kernels[] = { EACH_FILTER(LIST_KERNELS) };
     const struct kernel *k = kernels;
-    while (k->grouped != grouped ||
-           (k->width > 1 && (x->dilation != 1 || x->taps != k->width || x->stride != k->stride)))
+    while ((k->grouped == SINGLE) != (group == 1) || (k->grouped == WHOLE_VECTOR && group != GRUN_LANES) ||
+           (k->width > 1 && (x->dilation != 1 || x->taps % k->width || x->stride != k->stride)))
         k++;
     return strip_pixels == GRUN_STRIP_PIXELS ? k->longer : k->shorter;
 }

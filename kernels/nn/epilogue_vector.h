@@ -31,11 +31,6 @@ GRUN_INLINE void grun_vstore_upto(float *to, grun_vf32 x, size_t lanes)
         grun_vstore_part(to, x, lanes);
 }
 
-GRUN_INLINE bool grun_activation_is_smooth(grun_activation activation)
-{
-    return activation > GRUN_ACTIVATION_HARD_SWISH;
-}
-
 GRUN_INLINE void grun_vsmooth(grun_activation activation, grun_vf32 *x, size_t count)
 {
     if (activation == GRUN_ACTIVATION_SWISH)
@@ -64,13 +59,19 @@ GRUN_INLINE void grun_finish_vectors(const grun_target *t, size_t row, size_t co
     if (t->adds)
         GRUN_EACH_SUM (r, v)
             sums[r * vectors + v] += grun_vload_upto(out + r * stride + v * GRUN_LANES, lanes);
-    if (t->scale || t->bias) {
+    if (t->scale) {
         GRUN_UNROLLED (v, vectors) {
             size_t at = column + v * GRUN_LANES;
-            grun_vf32 scale = t->scale ? grun_vload_upto(t->scale + at, lanes) : grun_vsplat(1);
+            grun_vf32 scale = grun_vload_upto(t->scale + at, lanes);
             grun_vf32 bias = t->bias ? grun_vload_upto(t->bias + at, lanes) : grun_vsplat(-0.0F);
             GRUN_UNROLLED (r, rows)
                 sums[r * vectors + v] = grun_vfma(sums[r * vectors + v], scale, bias);
+        }
+    } else if (t->bias) { /* some CPUs add beside their multipliers */
+        GRUN_UNROLLED (v, vectors) {
+            grun_vf32 bias = grun_vload_upto(t->bias + column + v * GRUN_LANES, lanes);
+            GRUN_UNROLLED (r, rows)
+                sums[r * vectors + v] += bias;
         }
     }
     if (t->residual)
@@ -81,6 +82,9 @@ GRUN_INLINE void grun_finish_vectors(const grun_target *t, size_t row, size_t co
         grun_vf32 low = grun_vsplat(t->low), high = grun_vsplat(t->high);
         GRUN_UNROLLED (i, rows * vectors)
             sums[i] = grun_vat_most(grun_vat_least(sums[i], low), high);
+    } else if (t->activation == GRUN_ACTIVATION_LEAKY) {
+        GRUN_UNROLLED (i, rows * vectors)
+            sums[i] = grun_vselect(sums[i] > 0, sums[i], sums[i] * t->low);
     } else if (t->activation == GRUN_ACTIVATION_HARD_SWISH) {
         GRUN_UNROLLED (i, rows * vectors)
             sums[i] = grun_vhard_swish(sums[i]);

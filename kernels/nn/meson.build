@@ -21,6 +21,7 @@ kernel_sources += files(
   'pooling_gradient.c',
   'product.c',
   'recur.c',
+  'small_conv.c',
   'window.c',
   'winograd.c',
 )
@@ -33,6 +34,7 @@ vector_sources += files(
   'gates_vector.c',
   'normalise_vector.c',
   'pooling_vector.c',
+  'small_conv_vector.c',
   'tiles_vector.c',
   'winograd_vector.c',
 )

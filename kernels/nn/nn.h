@@ -7,6 +7,7 @@
 typedef enum grun_activation {
     GRUN_ACTIVATION_NONE,
     GRUN_ACTIVATION_CLAMP, /* min(max(y, low), high); a NaN stays */
+    GRUN_ACTIVATION_LEAKY, /* y > 0 ? y : y * low */
     /* The rest are the elementwise ops of these names. */
     GRUN_ACTIVATION_HARD_SWISH,
     GRUN_ACTIVATION_SIGMOID,
@@ -15,6 +16,12 @@ typedef enum grun_activation {
     GRUN_ACTIVATION_GELU_TANH,
     GRUN_ACTIVATIONS
 } grun_activation;
+
+/* Whether it takes an exponential, and so long code. */
+static inline bool grun_activation_is_smooth(grun_activation activation)
+{
+    return activation > GRUN_ACTIVATION_HARD_SWISH;
+}
 
 /* What a float32 product does to its result while that is still in registers:
  *

@@ -6,11 +6,10 @@
 
 #define AT_ONCE 6
 
-/* Makes `count` vectors, which are `out_step` apart, of windows that are `in_step` apart. */
-GRUN_INLINE void pool_vectors(float *out, size_t out_step, const float *corner, size_t in_step,
-                              const grun_pool_box *box, size_t count, size_t lanes, bool averages)
+/* Makes `count` vectors, of windows that are `in_step` apart. */
+GRUN_INLINE void combine(grun_vf32 *results, const float *corner, size_t in_step,
+                         const grun_pool_box *box, size_t count, size_t lanes, bool averages)
 {
-    grun_vf32 results[AT_ONCE];
     GRUN_UNROLLED (v, count)
         results[v] = grun_vsplat(averages ? 0 : -FLT_MAX);
     GRUN_EACH_IN_BOX (box, offset) {
@@ -19,9 +18,37 @@ GRUN_INLINE void pool_vectors(float *out, size_t out_step, const float *corner, 
             results[v] = averages ? results[v] + x : grun_vat_least(results[v], x);
         }
     }
-    float divisor = (float)box->divisor;
+    if (averages)
+        GRUN_UNROLLED (v, count)
+            results[v] /= (float)box->divisor;
+}
+
+GRUN_INLINE void pool_vectors(float *out, size_t out_step, const float *corner, size_t in_step,
+                              const grun_pool_box *box, size_t count, size_t lanes, bool averages)
+{
+    grun_vf32 results[AT_ONCE];
+    combine(results, corner, in_step, box, count, lanes, averages);
     GRUN_UNROLLED (v, count)
-        grun_vstore_some(out + v * out_step, averages ? results[v] / divisor : results[v], lanes);
+        grun_vstore_some(out + v * out_step, results[v], lanes);
+}
+
+/* With few channels, a vector of the image holds the corners of `each` windows. Its other lanes are
+ * pooled too, and dropped. There must be at least `count` times that many pixels. */
+GRUN_INLINE void pool_across(float *out, const float *corner, const grun_pool_box *box,
+                             size_t pixels, size_t step, size_t each, size_t count, bool averages)
+{
+    size_t channels = box->channels, lanes = (each - 1) * step + channels;
+    grun_vi32 pixel = __builtin_convertvector(
+        (__builtin_convertvector(grun_vlanes(), grun_vf32) + 0.5F) / (float)channels, grun_vi32);
+    grun_vi32 kept = (grun_vlanes() + pixel * (int32_t)(step - channels)) & (GRUN_LANES - 1);
+    for (size_t next = 0; next < pixels; next += count * each) {
+        size_t x = GRUN_MIN(next, pixels - count * each);
+        grun_vf32 results[AT_ONCE];
+        combine(results, corner + x * step, each * step, box, count, lanes, averages);
+        GRUN_UNROLLED (v, count)
+            grun_vstore_part(out + (x + v * each) * channels, grun_vpermute(results[v], kept),
+                             each * channels);
+    }
 }
 
 GRUN_INLINE void pool_pixel(float *out, const float *corner, const grun_pool_box *box,
@@ -41,6 +68,14 @@ GRUN_INLINE void pool(float *out, const float *corner, const grun_pool_box *shar
                       size_t step, bool averages)
 {
     const grun_pool_box box = *shared; /* which no store can alias */
+    if (pixels > 1 && step + box.channels <= GRUN_LANES) {
+        size_t each = GRUN_MIN((uint32_t)(GRUN_LANES - box.channels) / (uint32_t)step + 1, pixels);
+        if (pixels >= 4 * each)
+            pool_across(out, corner, &box, pixels, step, each, 4, averages);
+        else
+            pool_across(out, corner, &box, pixels, step, each, 1, averages);
+        return;
+    }
     if (pixels < AT_ONCE) {
         for (size_t x = 0; x < pixels; x++)
             pool_pixel(out + x * box.channels, corner + x * step, &box, averages);

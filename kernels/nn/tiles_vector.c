@@ -157,6 +157,36 @@ static void finish(const grun_target *target, const float *sums, size_t sums_str
         finish_column(&local, sums, sums_stride, rows, column, columns % GRUN_LANES);
 }
 
+GRUN_INLINE void activate_vectors(grun_activation activation, float *x, size_t count,
+                                  size_t lanes)
+{
+    grun_vf32 y[GRUN_TILE_ROWS];
+    GRUN_UNROLLED (i, count)
+        y[i] = grun_vload_upto(x + i * GRUN_LANES, lanes);
+    grun_vsmooth(activation, y, count);
+    GRUN_UNROLLED (i, count)
+        grun_vstore_upto(x + i * GRUN_LANES, y[i], lanes);
+}
+
+static void activate(grun_activation activation, float *x, size_t stride, size_t rows,
+                     size_t columns)
+{
+    const size_t at_once = GRUN_REGISTERS / 4;
+    if (stride == columns) {
+        columns *= rows;
+        rows = 1;
+    }
+    for (; rows--; x += stride) {
+        size_t i = 0;
+        for (; i + at_once * GRUN_LANES <= columns; i += at_once * GRUN_LANES)
+            activate_vectors(activation, x + i, at_once, GRUN_LANES);
+        for (; i + 2 * GRUN_LANES <= columns; i += 2 * GRUN_LANES)
+            activate_vectors(activation, x + i, 2, GRUN_LANES);
+        for (; i < columns; i += GRUN_LANES)
+            activate_vectors(activation, x + i, 1, columns - i);
+    }
+}
+
 static void pad_rows(float *to, const float *from, size_t from_stride, size_t rows, size_t columns)
 {
     for (size_t row = 0; row < rows; row++)
@@ -188,6 +218,7 @@ const grun_gemm_tiles GRUN_SIMD(grun_gemm_code) = {
     .multiply_row = multiply_row,
     .add_dots = add_dots,
     .finish = finish,
+    .activate = activate,
     .pad_rows = pad_rows,
     .copy_rows = copy_rows,
 };

@@ -51,6 +51,18 @@ static inline size_t grun_geometry_outputs(const grun_geometry *g)
     return (size_t)(g->z.outputs * g->y.outputs * g->x.outputs);
 }
 
+static inline bool grun_axis_is_identity(const grun_axis *axis)
+{
+    return axis->taps == 1 && axis->stride == 1 && !axis->before && axis->outputs == axis->inputs;
+}
+
+/* Whether each output pixel reads just the input pixel of the same index. */
+static inline bool grun_geometry_is_pointwise(const grun_geometry *g)
+{
+    return grun_axis_is_identity(&g->z) && grun_axis_is_identity(&g->y) &&
+           grun_axis_is_identity(&g->x);
+}
+
 static inline int64_t grun_axis_input(const grun_axis *axis, int64_t output, int64_t tap)
 {
     return output * axis->stride - axis->before + tap * axis->dilation;

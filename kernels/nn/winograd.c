@@ -18,7 +18,9 @@
 #include "kernels/pool.h"
 
 /* With fewer channels, the transforms cost more than they save. */
-#define MIN_CHANNELS 32
+#define MIN_CHANNELS 16
+/* With fewer inputs, squares of 4 would round far worse than the short sums that they replace. */
+#define MIN_INPUTS_OF_4 32
 /* The transformed filter is 1.8 or 4 times the size. With fewer squares in an image than this,
  * reading it takes longer than the multiplications that it saves. */
 #define MIN_SQUARES_OF_2 16
@@ -257,7 +259,7 @@ grun_status grun_winograd_prepare(grun_prepare *op, const grun_conv *conv,
     const grun_geometry *g = &conv->geometry;
     *p = (params){ direct->kernel, direct->params, *g, *epilogue, .inputs = op->inputs };
     /* The batch plays no part in this choice, so that all batch sizes share one filter. */
-    p->side = squares_of(g, 4) >= MIN_SQUARES_OF_4 ? 4 : 2;
+    p->side = squares_of(g, 4) >= MIN_SQUARES_OF_4 && g->channels >= MIN_INPUTS_OF_4 ? 4 : 2;
     p->across = GRUN_CEIL_DIV((size_t)g->x.outputs, p->side);
     p->down = GRUN_CEIL_DIV((size_t)g->y.outputs, p->side);
     p->squares = g->batch * g->z.outputs * p->down * p->across;

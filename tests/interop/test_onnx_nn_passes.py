@@ -109,6 +109,38 @@ def test_network_that_splits_and_joins(kernels):
     assert [i for i, kernel in enumerate(ran) if kernel == "Transpose"] == [0, len(ran) - 1]
 
 
+def test_a_leak_joins_the_product_before_it(kernels):
+    net = Net(2, 3, 6, 5)
+    x = net.conv(net.conv("x", 3, 8), 8, 8)
+    y = net("LeakyRelu", x, alpha=0.2)
+    assert kernels(net, y) == ["Transpose", "Conv", "Conv", "Transpose"]
+    assert "Map" in kernels(net, y, x)
+    assert "Map" in kernels(net, net("LeakyRelu", y, alpha=-3.0))
+    assert "Map" in kernels(net, net("PRelu", x, net.random(8, 1, 1)))
+
+
+@pytest.mark.parametrize(("bound", "fused"), [(0.0, True), (0.5, False)])
+def test_a_leak_that_is_spelled_out(kernels, bound, fused):
+    net = Net(4, 9)
+    x = net("MatMul", "x", net.random(9, 20))
+    y = net("Where", net("Less", bound, x), x, net("Mul", x, 1.5))
+    assert (kernels(net, y) == ["MatMul"]) == fused
+
+
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize("space", [[70], [9, 41], [3, 4, 21]])
+def test_a_lone_pool_stays_channels_first(kernels, op, space):
+    rank = len(space)
+    for attrs in [
+        {"pads": [1] * rank + [0] * rank, "strides": [2] * rank, "ceil_mode": 1},
+        {"auto_pad": "SAME_LOWER", "strides": [3] * rank},
+        {"dilations": [1] * (rank - 1) + [2]},
+    ]:
+        net = Net(2, 3, *space)
+        ran = kernels(net, net(op, "x", kernel_shape=[3] * rank, **attrs))
+        assert ran == [op] if rank < 3 else op in ran
+
+
 def shuffled(net, x, parts, order, shape):
     x = net("Transpose", net("Reshape", x, np.int64([-1, *parts])), perm=order)
     return net("Reshape", x, np.int64([-1, *shape]))

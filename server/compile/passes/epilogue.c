@@ -25,12 +25,12 @@ typedef struct product {
     grun_value *scale, *bias, *residual;
 } product;
 
-/* Whether `value` is a float32 product with one use. */
-static bool take_apart(const grun_value *value, product *out)
+/* Whether `value` is a float32 product with that many uses. */
+static bool take_apart(const grun_value *value, int uses, product *out)
 {
     const grun_ir_node *node = value->producer;
     const grun_shape *shape = &value->fact.shape;
-    if (!node || value->fact.dtype != GRUN_F32 || shape->rank < 1 || value->uses != 1)
+    if (!node || value->fact.dtype != GRUN_F32 || shape->rank < 1 || value->uses != uses)
         return false;
     bool of_bytes = node->op == &grun_op_byte_conv || node->op == &grun_op_byte_matmul;
     if (of_bytes ? shape->dims[shape->rank - 1] < 0
@@ -184,12 +184,29 @@ static grun_value *fuse_activation(grun_ir *ir, product *p, const grun_op *op)
     return NULL;
 }
 
+/* select(0 < y, y, y * slope), where those are all the uses of y. */
+static grun_value *fuse_leak(grun_ir *ir, const grun_ir_node *node)
+{
+    const grun_value *y = node->in[1];
+    const grun_ir_node *test = grun_made_by(node->in[0], &grun_op_less);
+    const grun_ir_node *leak = grun_made_by(node->in[2], &grun_op_mul);
+    double zero, slope;
+    product p;
+    if (!test || test->out->uses != 1 || test->in[1] != y || !grun_is_number(test->in[0], y, &zero) || zero != 0 ||
+        !leak || leak->out->uses != 1 || leak->in[0] != y || !grun_is_number(leak->in[1], y, &slope) ||
+        !take_apart(y, 3, &p) || p.attrs.epilogue.activation != GRUN_ACTIVATION_NONE)
+        return NULL;
+    p.attrs.epilogue.activation = GRUN_ACTIVATION_LEAKY;
+    p.attrs.epilogue.low = (float)slope;
+    return put_together(ir, &p);
+}
+
 /* Tries a commutative op with `x` as the product. */
 static grun_value *fuse_either(grun_ir *ir, const grun_op *op, const grun_value *x,
                                grun_value *other)
 {
     product p;
-    if (!take_apart(x, &p))
+    if (!take_apart(x, 1, &p))
         return NULL;
     if (op == &grun_op_mul)
         return fuse_scale(ir, &p, other);
@@ -203,9 +220,11 @@ static grun_value *fuse_node(grun_ir *ir, const grun_ir_node *node)
     const grun_op *op = node->op;
     grun_value *const *in = node->in;
     product p;
-    if (node->inputs == 1 && take_apart(in[0], &p))
+    if (node->inputs == 1 && take_apart(in[0], 1, &p))
         return fuse_activation(ir, &p, op);
-    if (op == &grun_op_sub && take_apart(in[0], &p))
+    if (op == &grun_op_select)
+        return fuse_leak(ir, node);
+    if (op == &grun_op_sub && take_apart(in[0], 1, &p))
         return fuse_bias(ir, &p, in[1], true);
     if (op != &grun_op_add && op != &grun_op_mul && op != &grun_op_min && op != &grun_op_max)
         return NULL;

@@ -1,10 +1,13 @@
 /* Cancels changes of layout. The core ops are channels-last, so a channels-first graph arrives with
  * a transposition on each side of every convolution. The one after is pushed down through the ops
  * that follow, until it meets the one before the next convolution and both vanish. */
+#include <string.h>
+
 #include "kernels/array/array.h"
 #include "kernels/image/image.h"
 #include "kernels/math/elementwise.h"
 #include "kernels/math/reduce.h"
+#include "kernels/nn/nn.h"
 #include "server/compile/compose/channels.h"
 #include "server/compile/passes/passes.h"
 
@@ -345,17 +348,48 @@ static void cancel(grun_ir *ir, grun_ir_node *node, void *context)
         pass_along_axes(ir, node, axes_input(node->op));
 }
 
-/* What is left after a global pool. */
-static void drop_if_one_pixel(grun_ir *ir, grun_ir_node *node, void *context)
+/* A pool that has a transposition on each side takes the channels for one more spatial axis. */
+static grun_value *pool_in_planes(grun_ir *ir, const grun_ir_node *pool, const grun_ints *back)
+{
+    grun_ints order;
+    grun_value *x = untransposed(pool->in[0], &order);
+    grun_pool_attrs attrs = *(const grun_pool_attrs *)pool->attrs;
+    grun_window *window = &attrs.window;
+    if (!x || x->fact.dtype != GRUN_F32 || window->rank == GRUN_MAX_SPATIAL ||
+        pool->in[0]->uses != 1)
+        return NULL;
+    for (int i = 0; i < order.count; i++)
+        if (order.items[back->items[i]] != i)
+            return NULL;
+    int64_t *lists[] = { attrs.size, window->strides, window->dilations, window->before,
+                         window->after };
+    for (size_t i = 0; i < GRUN_COUNT(lists); i++) {
+        memmove(lists[i] + 1, lists[i], (size_t)window->rank * sizeof **lists);
+        lists[i][0] = lists[i] != window->before && lists[i] != window->after;
+    }
+    window->rank++;
+    grun_value *last = GRUN_INTS(ir, order.count);
+    x = GRUN_EMIT_OP(ir, pool->op, &attrs, sizeof attrs, GRUN_EMIT(ir, expand_dims, x, last));
+    return GRUN_EMIT(ir, squeeze, x, last);
+}
+
+/* For a transposition to channels-first that nothing has cancelled. */
+static void lighten(grun_ir *ir, grun_ir_node *node, void *context)
 {
     (void)context;
     grun_value *source = node->op == &grun_op_transpose ? channels_last_source(node->out) : NULL;
-    if (source && is_one_pixel(node->out, source->fact.shape.rank))
+    grun_ints order;
+    if (!source || !untransposed(node->out, &order))
+        return;
+    const grun_op *op = source->producer && source->uses == 1 ? source->producer->op : NULL;
+    if (is_one_pixel(node->out, order.count))
         grun_ir_replace(ir, node->out, move_pixel_axes(ir, source, 1, 2));
+    else if (op == &grun_op_max_pool || op == &grun_op_average_pool)
+        grun_ir_replace(ir, node->out, pool_in_planes(ir, source->producer, &order));
 }
 
 void grun_cancel_transposes(grun_ir *ir)
 {
     grun_ir_rewrite(ir, cancel, NULL);
-    grun_ir_rewrite(ir, drop_if_one_pixel, NULL);
+    grun_ir_rewrite(ir, lighten, NULL);
 }

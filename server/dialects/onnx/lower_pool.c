@@ -122,7 +122,7 @@ static grun_value *lp_pool(grun_onnx_call *op)
     if (p < 1)
         return grun_onnx_invalid(op, "\"p\" is %" PRId64 ", but must be positive", p);
     grun_value *y = GRUN_EMIT(ir, abs, grun_ir_widen(ir, grun_onnx_floating(op, op->in[0])));
-    y = GRUN_EMIT(ir, pow, y, grun_ir_like(ir, y, (double)p));
+    y = p == 2 ? GRUN_EMIT(ir, mul, y, y) : GRUN_EMIT(ir, pow, y, grun_ir_like(ir, y, (double)p));
     if (op->row->variant) {
         y = over_space(op, &grun_op_reduce_sum, y);
     } else {
@@ -130,7 +130,7 @@ static grun_value *lp_pool(grun_onnx_call *op)
         attrs.divisor = GRUN_DIVISOR_ONE;
         y = pool(ir, &grun_op_average_pool, &attrs, y);
     }
-    y = GRUN_EMIT(ir, pow, y, grun_ir_like(ir, y, 1 / (double)p));
+    y = p == 2 ? GRUN_EMIT(ir, sqrt, y) : GRUN_EMIT(ir, pow, y, grun_ir_like(ir, y, 1 / (double)p));
     return grun_ir_cast_like(ir, y, op->in[0]);
 }
 

@@ -234,6 +234,17 @@ static const layer large_layers[] = {
     { GRUN_F32, 1, { 5, 5 }, { 3, 3 }, 1, 530, 70, SQUARE(2) },
     { GRUN_F32, 2, { 14, 14 }, { 1, 1 }, 2, 40, 72, SQUARE(1) },
     { GRUN_F32, 1, { 2, 600 }, { 1, 5 }, 1, 5, 9, SQUARE(2) },
+    /* Small filters: each fold, several panels and segments, and lines that are read in place. */
+    { GRUN_F32, 2, { 5, 131 }, { 3, 3 }, 1, 3, 32, SQUARE(2) },
+    { GRUN_F32, 2, { 23, 19 }, { 1, 1 }, 1, 24, 150, SQUARE(1) },
+    { GRUN_F32, 1, { 13, 11 }, { 1, 1 }, 1, 142, 40, SQUARE(1) },
+    { GRUN_F32, 1, { 9, 15 }, { 1, 1 }, 1, 200, 20, SQUARE(2) },
+    { GRUN_F32, 1, { 4, 300 }, { 3, 3 }, 1, 32, 3, SQUARE(1) },
+    { GRUN_F32, 1, { 3, 90 }, { 2, 7 }, 1, 12, 9, PADDED(0, 30, 1, 17) },
+    /* Depthwise, with lines that are taken in parts. */
+    { GRUN_F32, 1, { 4, 40 }, { 2, 9 }, 20, 1, 1, SQUARE(1) },
+    { GRUN_F32, 1, { 2, 70 }, { 1, 15 }, 24, 1, 1, SQUARE(2) },
+    { GRUN_F32, 1, { 2, 50 }, { 1, 21 }, 17, 1, 1, SQUARE(1) },
     /* Depthwise, with several blocks of channels. */
     { GRUN_F32, 1, { 7, 7 }, { 5, 5 }, 300, 1, 1, SQUARE(1) },
     { GRUN_F32, 1, { 24, 24 }, { 3, 3 }, 530, 1, 1, SQUARE(1) },
@@ -246,6 +257,8 @@ static const layer large_layers[] = {
     { GRUN_F32, 1, { 5, 33 }, { 2, 5 }, 11, 2, 2, SQUARE(1) },
     /* Winograd's squares of 2 and of 4, in shared chunks and in a thread's own. */
     { GRUN_F32, 1, { 9, 11 }, { 3, 3 }, 1, 35, 70, SQUARE(1) },
+    { GRUN_F32, 1, { 25, 30 }, { 3, 3 }, 1, 16, 18, SQUARE(1) },
+    { GRUN_F32, 1, { 25, 30 }, { 3, 3 }, 1, 48, 17, SQUARE(1) },
     { GRUN_F32, 1, { 8, 8 }, { 3, 3 }, 1, 520, 33, SQUARE(1) },
     { GRUN_F32, 5, { 14, 13 }, { 3, 3 }, 1, 32, 32, PADDED(0, 3, 2, 0) },
     { GRUN_F32, 1, { 27, 26 }, { 3, 3 }, 1, 64, 40, SQUARE(1) },

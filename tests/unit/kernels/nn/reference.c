@@ -41,6 +41,8 @@ static double activate(const grun_epilogue *epilogue, double y)
     switch (epilogue->activation) {
     case GRUN_ACTIVATION_CLAMP:
         return isnan(y) ? y : fmin(fmax(y, epilogue->low), epilogue->high);
+    case GRUN_ACTIVATION_LEAKY:
+        return y > 0 ? y : y * epilogue->low;
     case GRUN_ACTIVATION_SIGMOID:
         return 1 / (1 + exp(-y));
     case GRUN_ACTIVATION_SWISH:
