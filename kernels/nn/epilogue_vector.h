@@ -31,15 +31,13 @@ GRUN_INLINE void grun_vstore_upto(float *to, grun_vf32 x, size_t lanes)
         grun_vstore_part(to, x, lanes);
 }
 
+/* At most GRUN_MOST_EACH vectors. */
 GRUN_INLINE void grun_vsmooth(grun_activation activation, grun_vf32 *x, size_t count)
 {
     if (activation == GRUN_ACTIVATION_SWISH)
-        GRUN_UNROLLED (i, count)
-            x[i] = grun_vswish(x[i]);
+        grun_vswish_each(x, count);
     else if (activation == GRUN_ACTIVATION_GELU)
-        GRUN_UNROLLED (i, GRUN_CEIL_DIV(count, GRUN_MOST_EACH))
-            grun_vgelu_each(x + i * GRUN_MOST_EACH,
-                            GRUN_MIN(count - i * GRUN_MOST_EACH, GRUN_MOST_EACH));
+        grun_vgelu_each(x, count);
     else if (activation == GRUN_ACTIVATION_SIGMOID)
         GRUN_UNROLLED (i, count)
             x[i] = grun_vsigmoid(x[i]);

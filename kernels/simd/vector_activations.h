@@ -18,7 +18,7 @@ GRUN_INLINE void grun_vpolynomial_each_(grun_vf32 *to, const grun_vf32 *x, size_
             to[i] = grun_vfma(to[i], x[i], grun_vsplat(coefficients[k + 1]));
 }
 
-/* 2^x, within 3e-7 of it, for |x| < 126. */
+/* 2^x, within 3e-7 of it, for x from -126 to 127. At 128 it is infinite. */
 GRUN_INLINE void grun_vexp2_each(grun_vf32 *x, size_t count)
 {
     static const float curve[] = { 0.00132647273F, 0.00967151299F, 0.0555073358F,
@@ -38,6 +38,17 @@ GRUN_INLINE void grun_vexp2_each(grun_vf32 *x, size_t count)
 GRUN_INLINE grun_vf32 grun_vswish(grun_vf32 x)
 {
     return grun_vgate(x, x);
+}
+
+/* Less work, for an error that is small only beside 1 where x is far below 0. */
+GRUN_INLINE void grun_vswish_each(grun_vf32 *x, size_t count)
+{
+    grun_vf32 powers[GRUN_MOST_EACH];
+    GRUN_EACH_ (i, count)
+        powers[i] = grun_vclamp(x[i] * (float)-M_LOG2E, -32, 128);
+    grun_vexp2_each(powers, count);
+    GRUN_EACH_ (i, count)
+        x[i] /= 1 + powers[i];
 }
 
 GRUN_INLINE grun_vf32 grun_vhard_swish(grun_vf32 x)
