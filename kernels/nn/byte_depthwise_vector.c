@@ -116,32 +116,38 @@ static void gather_strip(job *j, const grun_pixel *at)
 
 /* ---- Summing */
 
+GRUN_INLINE void add_run(grun_vu32 *sums, const uint32_t *a, size_t pixel_step,
+                         const grun_vu32 *weights, size_t rows, size_t vectors, bool native)
+{
+    GRUN_UNROLLED (r, rows) {
+        const uint32_t *quads = a + r * pixel_step;
+        __asm__("" : "+r"(quads)); /* or each load would have an index register */
+        GRUN_UNROLLED (v, vectors)
+            sums[r * vectors + v] =
+                grun_vdot(sums[r * vectors + v], grun_vload_words(quads + v * GRUN_LANES),
+                          weights[v], native);
+    }
+}
+
 /* Adds the products with the filter, or with one that has B's zeros for weights. */
 GRUN_INLINE void add_taps(const job *j, grun_vu32 *sums, const uint32_t *a, size_t rows,
                           size_t vectors, bool native, bool of_zeros)
 {
-    const uint32_t *b = j->block->b, *last = b + j->block->run_count * vectors * GRUN_LANES;
-    size_t lines = j->lines, tap = 0;
+    const uint32_t *b = j->block->b;
+    size_t line = 0;
     do {
-        const uint32_t ones = 0x01010101 >> 8 * (4 - GRUN_MIN(lines, 4));
-        b += vectors * GRUN_LANES;
-        GRUN_UNROLLED (r, rows) {
-            const uint32_t *quads = a + r * j->pixel_step;
-            __asm__("" : "+r"(quads)); /* or each load would have an index register */
+        const uint32_t ones = 0x01010101 >> 8 * (4 - GRUN_MIN(j->lines - line, 4));
+        size_t tap = 0;
+        do {
+            grun_vu32 weights[WIDEST];
+            b += vectors * GRUN_LANES;
             GRUN_UNROLLED (v, vectors)
-                sums[r * vectors + v] =
-                    grun_vdot(sums[r * vectors + v], grun_vload_words(quads + v * GRUN_LANES),
-                              of_zeros ? (j->columns.zeros[v] & UINT8_MAX) * ones
-                                       : grun_vload_words(b + v * GRUN_LANES),
-                              native);
-        }
-        a += j->tap_step;
-        if (++tap == j->taps) {
-            a += j->lines_step - tap * j->tap_step;
-            lines -= 4;
-            tap = 0;
-        }
-    } while (b < last);
+                weights[v] = of_zeros ? (j->columns.zeros[v] & UINT8_MAX) * ones
+                                      : grun_vload_words(b + v * GRUN_LANES);
+            add_run(sums, a + tap * j->tap_step, j->pixel_step, weights, rows, vectors, native);
+        } while (++tap < j->taps);
+        a += j->lines_step;
+    } while ((line += 4) < j->lines);
     GRUN_EACH_SUM (r, v)
         sums[r * vectors + v] = grun_vsettled(sums[r * vectors + v]);
 }

@@ -7,6 +7,7 @@
 #include "kernels/math/reduce.h"
 #include "kernels/nn/conv.h"
 #include "kernels/nn/normalise.h"
+#include "kernels/nn/quantised.h"
 #include "server/compile/deduce.h"
 
 static const grun_fact *operand_of(const grun_sketch *sketch, const grun_draft *d, int i)
@@ -79,16 +80,21 @@ static int before_normalised(const grun_sketch *sketch, const grun_draft *d, int
 
 static int by_rows(const grun_sketch *sketch, const grun_draft *d, int which)
 {
-    const grun_matmul_attrs *attrs = d->attrs;
+    bool turns =
+        d->node->op == &grun_op_matmul && ((const grun_matmul_attrs *)d->attrs)->transpose_a;
     int rank = shape_of(sketch, d, 0)->rank;
-    bool plain = shape_of(sketch, d, which)->rank == 2 && !attrs->transpose_a &&
+    bool plain = shape_of(sketch, d, which)->rank == 2 && !turns &&
                  rank == shape_of(sketch, d, d->inputs)->rank;
     return plain ? rank - 1 : 0;
 }
 
 static grun_conv conv_of(const grun_sketch *sketch, const grun_draft *d)
 {
-    return grun_conv_of(d->attrs, shape_of(sketch, d, 0), shape_of(sketch, d, 1));
+    const grun_byte_attrs *bytes = d->attrs;
+    grun_conv_attrs attrs = d->node->op == &grun_op_conv
+                                ? *(const grun_conv_attrs *)d->attrs
+                                : (grun_conv_attrs){ .window = bytes->window };
+    return grun_conv_of(&attrs, shape_of(sketch, d, 0), shape_of(sketch, d, 1));
 }
 
 /* Winograd's rounding depends on where the squares lie. */
@@ -99,7 +105,7 @@ static int by_method(const grun_sketch *sketch, const grun_draft *d, int which)
         shape_of(sketch, d, 0)->rank != shape_of(sketch, d, d->inputs)->rank)
         return 0;
     grun_conv conv = conv_of(sketch, d);
-    return grun_winograd_suits(&conv) ? 1 : 2;
+    return d->node->op == &grun_op_conv && grun_winograd_suits(&conv) ? 1 : 2;
 }
 
 static const struct {
@@ -109,6 +115,9 @@ static const struct {
 } rules[] = {
     { &grun_op_conv, by_method, 1 },
     { &grun_op_matmul, by_rows, 1 },
+    { &grun_op_byte_conv, by_method, 1 },
+    { &grun_op_byte_matmul, by_rows, 1 },
+    { &grun_op_byte_map, by_lines },
     { &grun_op_max_pool, by_lines },
     { &grun_op_average_pool, by_lines },
     { &grun_op_conv_transpose, by_images },
@@ -129,7 +138,10 @@ static const struct {
 
 static int axes_apart(const grun_sketch *sketch, const grun_draft *d)
 {
-    if (d->pieces || operand_of(sketch, d, d->inputs)->dtype != GRUN_F32)
+    if (d->pieces)
+        return 0;
+    grun_dtype dtype = operand_of(sketch, d, d->inputs)->dtype;
+    if (dtype != GRUN_F32 && dtype != GRUN_U8 && dtype != GRUN_I8)
         return 0;
     for (size_t i = 0; i < GRUN_COUNT(rules); i++)
         if (rules[i].op == d->node->op)
@@ -137,9 +149,14 @@ static int axes_apart(const grun_sketch *sketch, const grun_draft *d)
     return d->node->op->elementwise ? GRUN_CUT_AXES : 0;
 }
 
+static bool is_conv(const grun_op *op)
+{
+    return op == &grun_op_conv || op == &grun_op_byte_conv;
+}
+
 static bool is_product(const grun_op *op)
 {
-    return op == &grun_op_conv || op == &grun_op_matmul;
+    return is_conv(op) || op == &grun_op_matmul || op == &grun_op_byte_matmul;
 }
 
 static bool is_pool(const grun_op *op)
@@ -209,7 +226,7 @@ grun_cut grun_cut_of(const grun_sketch *sketch, const grun_draft *draft, int axi
         return cut;
     const grun_op *op = draft->node->op;
     const grun_shape *out = shape_of(sketch, draft, draft->inputs);
-    cut.slides = axis && (op == &grun_op_conv || is_pool(op));
+    cut.slides = axis && (is_conv(op) || is_pool(op));
     if (cut.slides) {
         cut.window = window_of(sketch, draft);
         /* A band that ended with a window beyond the image might be taken to overhang. */
@@ -229,8 +246,8 @@ grun_cut grun_cut_of(const grun_sketch *sketch, const grun_draft *draft, int axi
                 GRUN_MAX(cut.barrier, grun_sketch_memory(sketch, draft->locals[i])->first_step);
     }
     if (is_product(op))
-        cut.flops = 2 * (double)grun_shape_span(out, 0, out->rank - 1) *
-                    (double)grun_shape_count(shape_of(sketch, draft, 1));
+        cut.flops = (double)grun_shape_span(out, 0, out->rank - 1) * /* a byte costs a quarter */
+                    (double)grun_facts_bytes(operand_of(sketch, draft, 1), 1) / 2;
     return cut;
 }
 
@@ -242,7 +259,9 @@ const void *grun_cut_attrs(const grun_sketch *sketch, const grun_draft *draft, c
         return NULL;
     bool pools = is_pool(draft->node->op);
     grun_pool_attrs *pool = attrs;
-    grun_window *window = pools ? &pool->window : &((grun_conv_attrs *)attrs)->window;
+    grun_window *window = pools                              ? &pool->window
+                          : draft->node->op == &grun_op_conv ? &((grun_conv_attrs *)attrs)->window
+                                                             : &((grun_byte_attrs *)attrs)->window;
     grun_geometry g = grun_geometry_of(
         window, pools ? pool->size : shape_of(sketch, draft, 1)->dims, shape_of(sketch, draft, 0));
     const grun_axis axes[] = { g.z, g.y, g.x };
