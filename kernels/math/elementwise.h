@@ -49,6 +49,10 @@ typedef struct grun_cast_attrs {
 } grun_cast_attrs;
 extern const grun_op grun_op_cast;
 
+/* (x, scale, zero), of which the last two are float32. The first is the cast to uint8 of
+ * round(x / scale) + zero, for a float32 x. The second is (x - zero) * scale, for a uint8 x. */
+extern const grun_op grun_op_to_bytes, grun_op_from_bytes;
+
 /* Whether an op with `elementwise` set may join a fused map when its last input is of `dtype`.
  * Those that can fail on their data may not, so that the error names its own node. */
 bool grun_elementwise_fusable(const grun_op *op, grun_dtype dtype);

@@ -15,6 +15,7 @@ kernel_sources += files(
 )
 vector_sources += files(
   'arithmetic.c',
+  'bytes_vector.c',
   'cast.c',
   'elementwise_vector.c',
   'functions.c',

@@ -63,7 +63,7 @@ void GRUN_SIMD(grun_byte_plan)(grun_byte_columns *c, const grun_byte_block *bloc
                                size_t zero_terms)
 {
     aim(c, block->target, block->column, block->columns);
-    c->tame &= !block->row_sums && (GRUN_MASKS_BYTES || c->count % GRUN_LANES == 0);
+    c->tame &= GRUN_MASKS_BYTES || c->count % GRUN_LANES == 0;
     GRUN_EACH_VECTOR(i, lanes, block->columns, {
         grun_vu32 zeros = block->b_zeros ? grun_vload_words(block->b_zeros + i) : (grun_vu32){ 0 };
         grun_vu32 weights = grun_vload_words(block->b + i) - zeros * (uint32_t)zero_terms;

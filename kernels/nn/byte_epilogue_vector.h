@@ -19,8 +19,7 @@ typedef struct grun_byte_columns {
     grun_vf32 scale[WIDEST], bias[WIDEST];
     grun_vrange range;
     grun_blend blend; /* with the product's bounds, since the range has the blend's */
-    /* The tiles' sums are final, no scaled one can reach 2^31, and the columns are whole vectors
-     * unless GRUN_MASKS_BYTES. */
+    /* No scaled sum can reach 2^31, and the columns are whole vectors unless GRUN_MASKS_BYTES. */
     bool tame;
 } grun_byte_columns;
 

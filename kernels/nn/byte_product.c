@@ -152,13 +152,12 @@ typedef struct params {
     grun_pairing pairing;
 
     /* Places in the scratch, which starts with any copy of A. */
-    size_t b_at, zeros_at, row_sums_at, gathered_at, sums_at;
+    size_t b_at, zeros_at, gathered_at, sums_at;
 } params;
 
 typedef struct job {
     const params *p;
     grun_byte_block whole;
-    uint32_t *row_sums; /* [set][row], or NULL */
 } job;
 
 /* How far apart in a pixel of A's view the sets are. */
@@ -167,29 +166,13 @@ static size_t set_bytes(const params *p)
     return p->b.set_groups * p->b.group_inputs * p->a.term_bytes;
 }
 
-static void sum_rows(void *context, size_t begin, size_t end, int thread)
-{
-    (void)thread;
-    const job *j = context;
-    const params *p = j->p;
-    for (size_t row = begin, corner; row < end; row++) {
-        grun_byte_image_locate(&p->a, row, 1, &corner);
-        for (size_t set = 0; set < p->b.sets; set++) {
-            const uint8_t *a = j->whole.a + corner + set * set_bytes(p);
-            uint32_t sum = -(uint32_t)(p->b.runs * p->b.depth) * j->whole.a_zero;
-            for (size_t run = 0; run < p->b.runs; run++)
-                sum += p->code->sum(a + p->runs[run], p->b.depth * p->a.term_bytes);
-            j->row_sums[set * p->rows + row] = sum;
-        }
-    }
-}
-
 /* An item is a block of rows times a panel. */
 static void multiply_items(void *context, size_t begin, size_t end, int thread)
 {
     const job *j = context;
     const params *p = j->p;
-    size_t corners[LONG_BLOCK_ROWS], located = SIZE_MAX;
+    size_t corners[LONG_BLOCK_ROWS], located = SIZE_MAX, summed = SIZE_MAX;
+    uint32_t row_sums[LONG_BLOCK_ROWS];
     size_t share = p->rows / p->row_blocks, longer = p->rows % p->row_blocks;
     for (size_t item = begin; item < end; item++) {
         size_t i = p->rows_outermost ? item / p->panels : item % p->row_blocks;
@@ -215,8 +198,12 @@ static void multiply_items(void *context, size_t begin, size_t end, int thread)
         located = i;
         block.corners = corners;
         block.a += panel.set * set_bytes(p);
-        if (j->row_sums)
-            block.row_sums = j->row_sums + panel.set * p->rows + block.row;
+        if (block.b_zeros) {
+            if (summed != i * p->b.sets + panel.set)
+                p->code->sum_rows(&block, p->b.depth, row_sums);
+            summed = i * p->b.sets + panel.set;
+            block.row_sums = row_sums;
+        }
         p->code->multiply(&block);
     }
 }
@@ -255,13 +242,6 @@ static grun_status multiply_into(const grun_args *args, const grun_byte_target *
         grun_byte_panels_pack(scratch + p->b_at, args->in[B], b);
     if (!p->symmetric)
         j.whole.b_zeros = widen_zeros(p, args->in[B_ZEROS], (void *)(scratch + p->zeros_at));
-    if (!p->symmetric && !b->depthwise) {
-        j.row_sums = (void *)(scratch + p->row_sums_at);
-        grun_parallel_for(args->stop, p->rows,
-                          grun_product_grain(b->sets * b->runs * (j.whole.quads + b->lanes)),
-                          sum_rows, &j);
-        GRUN_TRY(grun_stop_check(args->stop, err));
-    }
     grun_parallel_for(args->stop, p->row_blocks * p->panels, p->grain, multiply_items, &j);
     return grun_stop_check(args->stop, err);
 }
@@ -412,7 +392,6 @@ static grun_status prepare(grun_prepare *op, grun_error *err)
     reserve(op, p->a.copy_bytes);
     p->b_at = reserve(op, p->packed ? 0 : grun_byte_panels_bytes(&p->b));
     p->zeros_at = reserve(op, p->symmetric ? 0 : (conv.outputs + p->b.lanes) * word);
-    p->row_sums_at = reserve(op, p->symmetric ? 0 : p->b.sets * conv.pixels * word);
     if (p->b.depthwise)
         p->gathered_at = reserve(op, (size_t)grun_pool_threads() *
                                          grun_byte_gathered_words(p->b.runs, p->b.lanes) * word);
@@ -432,10 +411,10 @@ static grun_status prepare(grun_prepare *op, grun_error *err)
     return GRUN_OK;
 }
 
-#define BYTE_PRODUCT(text)                                                              \
-    {                                                                                   \
-        .name = (text), .min_inputs = 4, .max_inputs = 8, .outputs = 1, .infer = infer, \
-        .prepare = prepare                                                              \
+#define BYTE_PRODUCT(text)                                                             \
+    {                                                                                  \
+        .name = (text), .min_inputs = 4, .max_inputs = GRUN_BYTE_INPUTS, .outputs = 1, \
+        .infer = infer, .prepare = prepare                                             \
     }
 const grun_op grun_op_byte_matmul = BYTE_PRODUCT("ByteMatMul");
 const grun_op grun_op_byte_conv = BYTE_PRODUCT("ByteConv");

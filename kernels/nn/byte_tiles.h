@@ -54,7 +54,8 @@ typedef struct grun_byte_tiles {
     void (*multiply_depthwise)(const grun_byte_block *block);
     /* Passes a row of sums, which is read in whole vectors, to the first row of the target. */
     void (*finish)(const grun_byte_target *target, const uint32_t *sums, size_t columns);
-    uint32_t (*sum)(const uint8_t *bytes, size_t count);
+    /* Works out a block's `row_sums`, for runs of `depth` terms. */
+    void (*sum_rows)(const grun_byte_block *block, size_t depth, uint32_t *sums);
     void (*look_up)(uint8_t *to, const uint8_t *from, size_t count, const uint8_t *table);
 } grun_byte_tiles;
 GRUN_SIMD_DECLARE(grun_byte_tiles, grun_byte_code)

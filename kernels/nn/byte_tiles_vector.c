@@ -54,6 +54,9 @@ GRUN_INLINE void sum_tile(job *j, grun_vu32 *sums, size_t rows, size_t vectors, 
         a[r] = block->a + block->corners[j->done + r];
     GRUN_EACH_SUM (r, v)
         sums[r * vectors + v] = j->columns.starts[v];
+    if (block->row_sums)
+        GRUN_EACH_SUM (r, v)
+            sums[r * vectors + v] -= j->columns.zeros[v] * block->row_sums[j->done + r];
     uintptr_t ahead = j->ahead;
     const size_t *run = block->runs, *last = run + block->run_count - 1;
     do {
@@ -89,14 +92,10 @@ GRUN_INLINE void prefetch_results(const grun_byte_columns *c, size_t row, size_t
 /* The way out for sums that cannot be rounded in registers. */
 GRUN_INLINE void spill(const job *j, const grun_vu32 *sums, size_t rows, size_t vectors)
 {
-    const grun_byte_block *block = j->block;
     grun_vu32 spilled[MAX_ROWS * WIDEST];
     GRUN_EACH_SUM (r, v)
         spilled[r * WIDEST + v] = sums[r * vectors + v];
-    if (block->row_sums)
-        GRUN_EACH_SUM (r, v)
-            spilled[r * WIDEST + v] -= j->columns.zeros[v] * block->row_sums[j->done + r];
-    GRUN_SIMD(grun_byte_finish)(&j->columns, spilled, block->row + j->done, rows);
+    GRUN_SIMD(grun_byte_finish)(&j->columns, spilled, j->block->row + j->done, rows);
 }
 
 GRUN_INLINE void run_tiles(job *j, size_t count, size_t rows, size_t vectors, bool wide)
@@ -164,17 +163,21 @@ static void multiply(const grun_byte_block *block)
     tiles[block->wide][vectors - 1][height - 1](&j, count - taller);
 }
 
-static uint32_t sum(const uint8_t *bytes, size_t count)
+static void sum_rows(const grun_byte_block *block, size_t depth, uint32_t *sums)
 {
-    grun_vu32 sums = { 0 };
-    size_t i = 0;
-    for (; i + sizeof sums <= count; i += sizeof sums)
-        sums = grun_vdot(sums, grun_vload_words(bytes + i), 0x01010101 + (grun_vu32){ 0 }, false);
-    GRUN_EACH_VECTOR(k, lanes, count - i, sums += grun_vload_u8(bytes + i + k, lanes));
-    uint32_t total = 0;
-    for (size_t lane = 0; lane < GRUN_LANES; lane++)
-        total += sums[lane];
-    return total;
+    const size_t run_bytes = depth << block->wide, tail = run_bytes % sizeof(grun_vu8);
+    const uint32_t zeros = (uint32_t)(block->run_count * depth) * block->a_zero;
+    for (size_t r = 0; r < block->rows; r++) {
+        grun_vu32 sum = { 0 };
+        for (size_t run = 0; run < block->run_count; run++) {
+            const uint8_t *a = block->a + block->corners[r] + block->runs[run];
+            for (const uint8_t *end = a + run_bytes - tail; a < end; a += sizeof(grun_vu8))
+                sum += grun_vsum_bytes((grun_vu8)grun_vload_words(a));
+            if (tail)
+                sum += grun_vsum_bytes(grun_vload_few(a, tail));
+        }
+        sums[r] = grun_vsum_words(sum) - zeros;
+    }
 }
 
 GRUN_INLINE void look_up_by(uint8_t *to, const uint8_t *from, size_t count,
@@ -202,6 +205,6 @@ const grun_byte_tiles GRUN_SIMD(grun_byte_code) = {
     multiply,
     GRUN_SIMD(grun_byte_depthwise),
     GRUN_SIMD(grun_byte_finish_row),
-    sum,
+    sum_rows,
     look_up,
 };

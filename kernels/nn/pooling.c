@@ -15,7 +15,6 @@
     X(i16, int16_t, GRUN_I16, INT16_MIN) \
     X(i32, int32_t, GRUN_I32, INT32_MIN) \
     X(i64, int64_t, GRUN_I64, INT64_MIN) \
-    X(u8, uint8_t, GRUN_U8, 0)           \
     X(u16, uint16_t, GRUN_U16, 0)        \
     X(u32, uint32_t, GRUN_U32, 0)        \
     X(u64, uint64_t, GRUN_U64, 0)        \
@@ -70,7 +69,7 @@ static grun_status infer(grun_infer *op, grun_error *err)
 
 typedef struct params {
     grun_geometry geometry;
-    grun_pool_line line; /* for float32 */
+    grun_pool_line line; /* for float32 and uint8 */
     grun_pool_loop loop; /* for the rest */
     grun_span inner_x;
     size_t element_bytes, grain;
@@ -142,6 +141,8 @@ static grun_status prepare(grun_prepare *op, grun_error *err)
     bool averages = op->op == &grun_op_average_pool;
     if (dtype == GRUN_F32)
         p->line = averages ? grun_pooling_code()->average_f32 : grun_pooling_code()->max_f32;
+    else if (dtype == GRUN_U8)
+        p->line = grun_pooling_code()->max_u8;
     else
         p->loop = averages ? average_f64 : maxima[dtype];
     p->inner_x = grun_axis_inner(&g.x);

@@ -80,7 +80,7 @@ static inline size_t grun_pool_walk_next(const grun_geometry *g, grun_pool_walk 
 typedef void (*grun_pool_loop)(void *out, const void *corner, const grun_pool_box *box);
 
 /* Writes adjacent output pixels, whose boxes are alike and `step` elements apart. */
-typedef void (*grun_pool_line)(float *out, const float *corner, const grun_pool_box *box,
+typedef void (*grun_pool_line)(void *out, const void *corner, const grun_pool_box *box,
                                size_t pixels, size_t step);
 
 /* Adds the gradient of one output pixel to the sums for its window, which is not empty. */
@@ -88,7 +88,7 @@ typedef void (*grun_pool_spread)(void *sums, const void *corner, const void *gra
                                  const grun_pool_box *box);
 
 typedef struct grun_pooling {
-    grun_pool_line max_f32, average_f32;
+    grun_pool_line max_f32, average_f32, max_u8;
     grun_pool_spread max_gradient_f32; /* for a box whose count fits in int32 */
 } grun_pooling;
 GRUN_SIMD_DECLARE(grun_pooling, grun_pooling_code)

@@ -1,4 +1,4 @@
-/* Pooling float32, several pixels or several vectors of channels at a time. */
+/* Pooling float32 and uint8, several pixels or several vectors of channels at a time. */
 #include <float.h>
 
 #include "kernels/nn/epilogue_vector.h"
@@ -89,16 +89,45 @@ GRUN_INLINE void pool(float *out, const float *corner, const grun_pool_box *shar
     }
 }
 
-static void max_f32(float *out, const float *corner, const grun_pool_box *box, size_t pixels,
+static void max_f32(void *out, const void *corner, const grun_pool_box *box, size_t pixels,
                     size_t step)
 {
     pool(out, corner, box, pixels, step, false);
 }
 
-static void average_f32(float *out, const float *corner, const grun_pool_box *box, size_t pixels,
+static void average_f32(void *out, const void *corner, const grun_pool_box *box, size_t pixels,
                         size_t step)
 {
     pool(out, corner, box, pixels, step, true);
+}
+
+/* Takes `width` channels at a time, of which the last few overlap those before. */
+GRUN_INLINE void max_bytes(uint8_t *out, const uint8_t *corner, const grun_pool_box *box,
+                           size_t pixels, size_t step, size_t width)
+{
+    for (size_t x = 0; x < pixels; x++, out += box->channels, corner += step) {
+        for (size_t next = 0; next < box->channels; next += width) {
+            size_t first = GRUN_MIN(next, box->channels - width);
+            uint8_t most[sizeof(grun_vf32)] = { 0 };
+            GRUN_EACH_IN_BOX (box, offset)
+#pragma GCC unroll 1 /* so that it is vectorised */
+                for (size_t i = 0; i < width; i++)
+                    most[i] = GRUN_MAX(most[i], corner[offset + first + i]);
+            memcpy(out + first, most, width);
+        }
+    }
+}
+
+static void max_u8(void *out, const void *corner, const grun_pool_box *shared, size_t pixels,
+                   size_t step)
+{
+    const grun_pool_box box = *shared; /* which no store can alias */
+    if (box.channels >= sizeof(grun_vf32))
+        max_bytes(out, corner, &box, pixels, step, sizeof(grun_vf32));
+    else if (box.channels >= 16)
+        max_bytes(out, corner, &box, pixels, step, 16);
+    else
+        max_bytes(out, corner, &box, pixels, step, 1);
 }
 
 GRUN_INLINE void spread_vector(float *sums, const float *corner, const float *gradient,
@@ -129,4 +158,5 @@ static void max_gradient_f32(void *sums, const void *corner, const void *gradien
                                    (const float *)gradient + i, &local, lanes));
 }
 
-const grun_pooling GRUN_SIMD(grun_pooling_code) = { max_f32, average_f32, max_gradient_f32 };
+const grun_pooling GRUN_SIMD(grun_pooling_code) = { max_f32, average_f32, max_u8,
+                                                    max_gradient_f32 };

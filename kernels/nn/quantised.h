@@ -25,6 +25,8 @@ typedef struct grun_byte_attrs {
     grun_blend blend;
 } grun_byte_attrs;
 
+#define GRUN_BYTE_INPUTS 8 /* at most */
+
 /* a [..., K] and b [K, N]; or an image and a filter, as grun_op_conv takes them. */
 extern const grun_op grun_op_byte_matmul, grun_op_byte_conv;
 

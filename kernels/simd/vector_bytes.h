@@ -129,6 +129,25 @@ GRUN_INLINE grun_vu32 grun_vdot(grun_vu32 sums, grun_vu32 a, grun_vu32 b, bool n
     return grun_vdot_pairs(sums, (grun_vu32)((grun_vu16_)a >> 8), grun_vodd_bytes(b));
 }
 
+/* Lanes whose total is that of the bytes. */
+GRUN_INLINE grun_vu32 grun_vsum_bytes(grun_vu8 x)
+{
+#if defined(GRUN_X86_)
+    return (grun_vu32)GRUN_X86_(sad_epu8)((grun_vx86_)x, (grun_vx86_){ 0 });
+#else
+    grun_vu32 pairs = (grun_vu32)(((grun_vu16_)x & UINT8_MAX) + ((grun_vu16_)x >> 8));
+    return (pairs & UINT16_MAX) + (pairs >> 16);
+#endif
+}
+
+GRUN_INLINE uint32_t grun_vsum_words(grun_vu32 x)
+{
+    uint32_t total = 0;
+    for (size_t lane = 0; lane < GRUN_LANES; lane++)
+        total += x[lane];
+    return total;
+}
+
 /* For a sum that leaves its loop. Otherwise GCC keeps it there twice, once for each signedness. */
 GRUN_INLINE grun_vu32 grun_vsettled(grun_vu32 sum)
 {

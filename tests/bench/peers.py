@@ -22,6 +22,17 @@ def onnx_runtime(path: Path, threads: int) -> Any:
     return onnxruntime.InferenceSession(path, options)
 
 
+def literal_answer(path: Path, feeds: Feeds) -> Any:
+    """The first output of the graph as it is written.
+
+    ONNX Runtime's fused quantised ops round otherwise, and a deep network makes much of that.
+    """
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(path, options).run(None, feeds)[0]
+
+
 def openvino(path: Path, feeds: Feeds, threads: int, goal: str = "LATENCY") -> Any:
     """Compiled for these very shapes."""
     import openvino  # only now, since it reads ONEDNN_MAX_CPU_ISA once

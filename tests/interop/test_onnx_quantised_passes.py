@@ -9,6 +9,8 @@ import graphrun
 import onnx_models
 from test_onnx_nn_passes import Net
 
+MAPS = {"ToBytes": "Map", "FromBytes": "Map"}
+
 
 class Quantised(Net):
     """Puts pairs of QuantizeLinear and DequantizeLinear where ONNX Runtime's quantiser does."""
@@ -58,7 +60,7 @@ def kernels(graphrund, tmp_path):
             assert len(np.unique(want)) > 8
             onnx_models.assert_same(got, want, atol=1e-4 + steps * net.steps.get(name, 0))
             assert np.mean(~np.isclose(got, want, atol=1e-4)) < 0.01
-        return [step.kernel for step in profile]
+        return [MAPS.get(step.kernel, step.kernel) for step in profile]
 
     with graphrun.connect(graphrund.address) as client:
         yield run
@@ -94,6 +96,35 @@ def test_residual_network(kernels, codes):
         *["Map", "Pad", "Transpose", "ByteConv", "MaxPool", "ByteConv"],
         *["Map", "ReduceMean", "Map", "ByteMatMul", "Map"],
     ]
+
+
+@pytest.mark.parametrize(("filler", "absorbed"), [(0.0, True), (0.31, False)])
+def test_padding_is_absorbed(kernels, filler, absorbed):
+    net = Quantised(1, 4, 7, 7)
+    x = net.rounded(net.conv(net.rounded("x"), 4, 8))
+    x = net.rounded(net("Pad", x, np.int64([0, 0, 0, 0, 0, 0, 1, 1]), filler))
+    assert ("Pad" not in kernels(net, net.conv(x, 8, 8, group=8, strides=[2, 2]))) == absorbed
+
+
+def test_padding_with_another_code_stays(kernels):
+    net = Quantised(1, 4, 7, 7)
+    settings = np.float32(0.031), np.uint8(121)
+    x = net("QuantizeLinear", net.conv(net.rounded("x"), 4, 8), *settings)
+    x = net("Pad", x, np.int64([0, 0, 0, 0, 0, 0, 1, 1]), np.uint8(0))
+    assert "Pad" in kernels(net, net.conv(net("DequantizeLinear", x, *settings), 8, 8))
+
+
+@pytest.mark.parametrize("batch", [1, 5])
+@pytest.mark.parametrize("weights", BYTES)
+def test_images_that_are_run_in_pieces(kernels, batch, weights):
+    net = Quantised(batch, 8, 130, 90, weights=weights)
+    x = net.rounded("x")
+    y = net.rounded(net.conv(x, 8, 96, side=1), 0.0173)
+    y = net.rounded(net("HardSwish", y), 0.0173, 30)
+    y = net.rounded(net.conv(y, 96, 96, group=96), 0.0173)
+    y = net.rounded(net("MaxPool", y, kernel_shape=[3, 3], pads=[1] * 4), 0.0173)
+    y = net.rounded(net("Add", net.rounded(net.conv(y, 96, 8, side=1), 0.0173), x), 0.0473)
+    assert kernels(net, y).count("ByteConv") == 3
 
 
 @pytest.mark.parametrize(("rows", "others"), [(5, 5), (5, 1), (1, 5)])

@@ -36,6 +36,8 @@ static bool are_tame(const grun_fact *scale, const grun_fact *zero)
 
 static grun_value *quantise(grun_ir *ir, grun_value *x, grun_value *scale, grun_value *zero)
 {
+    if (x->fact.dtype == GRUN_F32 && zero->fact.dtype == GRUN_U8)
+        return GRUN_EMIT(ir, to_bytes, x, scale, grun_ir_cast(ir, zero, GRUN_F32));
     grun_value *whole = GRUN_EMIT(ir, round, GRUN_EMIT(ir, div, x, scale));
     whole = GRUN_EMIT(ir, add, grun_ir_cast(ir, whole, GRUN_F32), grun_ir_cast(ir, zero, GRUN_F32));
     return grun_ir_cast(ir, whole, zero->fact.dtype);
@@ -49,6 +51,8 @@ static bool is_nought(const grun_fact *zero)
 
 static grun_value *dequantise(grun_ir *ir, grun_value *codes, grun_value *scale, grun_value *zero)
 {
+    if (codes->fact.dtype == GRUN_U8)
+        return GRUN_EMIT(ir, from_bytes, codes, scale, grun_ir_cast(ir, zero, GRUN_F32));
     /* Floats hold the narrower integers exactly. */
     grun_dtype exact = codes->fact.dtype == GRUN_I32 ? GRUN_I32 : GRUN_F32;
     if (!is_nought(&zero->fact))

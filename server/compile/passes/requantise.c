@@ -37,7 +37,7 @@ static bool take_apart(const grun_value *value, grun_dtype dtype, product *out)
 static grun_value *put_together(grun_ir *ir, product *p)
 {
     grun_value *const *own = p->node->in;
-    grun_value *in[8] = { own[0], own[1], own[2], own[3] };
+    grun_value *in[GRUN_BYTE_INPUTS] = { own[0], own[1], own[2], own[3] };
     grun_ir_call call = { p->node->op, &p->attrs, sizeof p->attrs, in, 4 };
     grun_value *extras[] = { p->offsets, p->scale, p->bias, p->residual };
     for (size_t i = 0; i < GRUN_COUNT(extras); i++)

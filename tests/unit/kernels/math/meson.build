@@ -1,5 +1,5 @@
 sources = files(
-  'functions.c',
+  'bytes.c', 'functions.c',
   'integers.c',
   'lines.c',
   'map.c',

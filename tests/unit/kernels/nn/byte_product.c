@@ -15,6 +15,9 @@ static const grun_case cases[] = {
     { "no terms", &bare, "u8[1,0]; u8[0,2]; u8[] 3; u8[] 4", "i32[1,2] 0 0" },
     { "ties go to even before the zero is added", &rounded,
       "u8[1] 1; i8[1,4] 1 3 1 -1; u8[] 0; i8[] 0; f32[4] 0.5 0.5 1e30 1e30", "u8[4] 3 5 255 0" },
+    { "a sum may pass int32 as it is scaled", &rounded,
+      "u8[1] 255; i8[1,4] 127 -128 127 1; u8[] 0; i8[] 0; f32[4] 1e5 1e5 0.25 0.25",
+      "u8[4] 255 0 255 67" },
     { "inner", &bare, "u8[1,2]; u8[3,2]; u8[] 0; u8[] 0", GRUN_INVALID("2 and 3 differ") },
     { "zeros", &bare, "u8[1,2]; u8[2,2]; u8[] 0; u8[3]", GRUN_INVALID("3 zero points") },
     { "scales", &rounded, "u8[2]; u8[2,2]; u8[] 0; u8[] 0; f32[1]", GRUN_INVALID("1 scales") },
@@ -32,6 +35,10 @@ static const grun_case conv_cases[] = {
     { "padding that no window reads is not written", &far_apart,
       "u8[1,1,1] 9; i8[1,1,1] 2; u8[] 4; i8[] 0", "i32[1,3,1] 0 10 0" },
     { "no pixels", &far_apart, "i8[1,0,1]; i8[1,1,1] 2; i8[] 4; i8[] 1", "i32[1,2,1] 0 0" },
+    { "depthwise, with no pixels", &far_apart, "u8[1,0,2]; i8[1,1,2] 2 3; u8[] 4; i8[] 1",
+      "i32[1,2,2] 0 0 0 0" },
+    { "depthwise windows far apart", &far_apart, "i8[1,1,2] 9 -9; i8[1,1,2] 2 3; i8[] 4; i8[] 0",
+      "i32[1,3,2] 0 0 10 -39 0 0" },
     { "no channels", &far_apart, "u8[1,1,0]; i8[1,0,1]; u8[] 4; i8[] 1", "i32[1,3,1] 0 0 0" },
 };
 GRUN_TEST_OP(byte_conv, conv_cases)
@@ -167,6 +174,16 @@ static double convolved(const grun_window *window, const grun_tensor *in, const 
     return sum;
 }
 
+static void check_convolution(grun_window window, grun_shape image, grun_shape filter,
+                              grun_shape shape)
+{
+    grun_tensor in[8], sums = grun_random_tensor(GRUN_F64, shape);
+    draw_factors(in, image, filter);
+    for (int64_t i = 0; i < grun_shape_count(&shape); i++)
+        ((double *)sums.data)[i] = convolved(&window, in, &shape, i);
+    check(&grun_op_byte_conv, (grun_byte_attrs){ .window = window }, in, &sums);
+}
+
 GRUN_TEST_LOOP(random_convolutions, 150)
 {
     /* The most groups, and the most inputs and outputs of each. */
@@ -189,11 +206,28 @@ GRUN_TEST_LOOP(random_convolutions, 150)
     image.dims[rank + 1] = groups * inputs;
     filter.dims[rank] = inputs;
     filter.dims[rank + 1] = shape.dims[rank + 1] = groups * grun_random_int(1, kind[2]);
-    grun_tensor in[8], sums = grun_random_tensor(GRUN_F64, shape);
-    draw_factors(in, image, filter);
-    for (int64_t i = 0; i < grun_shape_count(&shape); i++)
-        ((double *)sums.data)[i] = convolved(&window, in, &shape, i);
-    check(&grun_op_byte_conv, (grun_byte_attrs){ .window = window }, in, &sums);
+    check_convolution(window, image, filter, shape);
+}
+
+/* Lines longer than a strip, filters of more than four lines, and windows that skip. */
+GRUN_TEST_LOOP(random_depthwise_strips, 24)
+{
+    static const int64_t channels[] = { 3, 16, 24, 32, 64, 70 };
+    int64_t count = channels[_i % GRUN_COUNT(channels)];
+    grun_window window = { 2 };
+    grun_shape image = GRUN_SHAPE(1, 0, 0, count), filter = GRUN_SHAPE(0, 0, 1, count),
+               shape = image;
+    for (int d = 0; d < 2; d++) {
+        filter.dims[d] = grun_random_int(1, d ? 5 : 9);
+        window.strides[d] = grun_random_int(1, 2);
+        window.dilations[d] = d && _i % 5 == 0 ? 50 : 1;
+        window.before[d] = window.after[d] = (filter.dims[d] - 1) * window.dilations[d] / 2 + 1;
+        image.dims[d + 1] = d ? grun_random_int(30, 90) : grun_random_int(1, 3);
+        int64_t reach = (filter.dims[d] - 1) * window.dilations[d] + 1;
+        shape.dims[d + 1] =
+            (image.dims[d + 1] + 2 * window.before[d] - reach) / window.strides[d] + 1;
+    }
+    check_convolution(window, image, filter, shape);
 }
 
 GRUN_TEST_LOOP(tables, 4)
@@ -205,4 +239,23 @@ GRUN_TEST_LOOP(tables, 4)
     for (int64_t i = 0; i < shape.dims[0]; i++)
         ((uint8_t *)want.data)[i] = (uint8_t)at(&in[1], (int64_t)at(&in[0], i) + 256);
     grun_check_trial(&(grun_trial){ &grun_op_byte_map, NULL, in, 2 }, &want, (grun_tolerance){ 0 });
+}
+
+GRUN_TEST_LOOP(max_pools, 12)
+{
+    static const int64_t channels[] = { 5, 16, 24, 32, 64, 83 };
+    const grun_pool_attrs attrs = {
+        .window = { 1, GRUN_PADDING_EXPLICIT, { 2 }, { 1 }, { 1 }, { 1 } }, .size = { 3 }
+    };
+    int64_t count = channels[_i % GRUN_COUNT(channels)], pixels = grun_random_int(1, 20);
+    grun_tensor x = random_bytes(GRUN_U8, GRUN_SHAPE(1, 2 * pixels - 1, count));
+    grun_tensor want = grun_random_tensor(GRUN_U8, GRUN_SHAPE(1, pixels, count));
+    for (int64_t i = 0; i < pixels * count; i++) {
+        int64_t pixel = i / count, middle = i + pixel * count;
+        double before = pixel ? at(&x, middle - count) : 0;
+        double after = pixel + 1 < pixels ? at(&x, middle + count) : 0;
+        ((uint8_t *)want.data)[i] = (uint8_t)fmax(at(&x, middle), fmax(before, after));
+    }
+    grun_check_trial(&(grun_trial){ &grun_op_max_pool, &attrs, &x, 1 }, &want,
+                     (grun_tolerance){ 0 });
 }
