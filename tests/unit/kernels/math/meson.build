@@ -1,5 +1,6 @@
 sources = files(
-  'bytes.c', 'functions.c',
+  'bytes.c',
+  'functions.c',
   'integers.c',
   'lines.c',
   'map.c',
