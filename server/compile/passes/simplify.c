@@ -28,13 +28,30 @@ static void simplify_bodies(grun_ir *ir)
 static void simplify(grun_ir *ir)
 {
     static void (*const passes[])(grun_ir *) = {
-        grun_ir_sweep,       grun_absorb_swaps, /* before folding would copy tied weights to
-                                                   transpose them */
-        grun_fold_constants, grun_keep_bytes,        simplify_bodies,     grun_drop_identities,
-        grun_unwrap_swaps,   grun_cancel_transposes, grun_absorb_swaps,   grun_share_subexpressions,
-        grun_fuse_norms,     grun_absorb_padding,    grun_fuse_softmax,   grun_fuse_attention,
-        grun_spare_measured, grun_fuse_activations,  grun_narrow_to_ends, grun_spare_measured,
-        grun_scale_sums,     grun_fuse_epilogues,    grun_requantise,     grun_absorb_terms,
+        grun_ir_sweep,
+        grun_absorb_swaps, /* before folding would copy tied weights to
+                              transpose them */
+        grun_fold_constants,
+        grun_keep_bytes,
+        simplify_bodies,
+        grun_drop_identities,
+        grun_unwrap_swaps,
+        grun_cancel_transposes,
+        grun_absorb_swaps,
+        grun_share_subexpressions,
+        grun_fuse_norms,
+        grun_absorb_padding,
+        grun_fuse_softmax,
+        grun_fuse_attention,
+        grun_spare_measured,
+        grun_fuse_activations,
+        grun_narrow_to_ends,
+        grun_spare_measured,
+        grun_scale_sums,
+        grun_fuse_epilogues,
+        grun_requantise,
+        grun_absorb_padding, /* that a requantisation hid */
+        grun_absorb_terms,
         grun_fuse_maps, /* last, since no other pass looks inside a map */
         grun_ir_sweep,
     };
