@@ -55,8 +55,11 @@ static inline void grun_repeat(void *to, const void *block, size_t block_bytes, 
     size_t size_bytes = block_bytes * count;
     if (size_bytes)
         memcpy(to, block, block_bytes);
-    for (size_t done = block_bytes; done < size_bytes; done *= 2)
-        memcpy((char *)to + done, to, GRUN_MIN(done, size_bytes - done));
+    /* The source doubles only while it fits the L1 cache. */
+    for (size_t done = block_bytes, step = 0; done < size_bytes; done += step) {
+        step = step < 8192 ? done : step;
+        memcpy((char *)to + done, to, GRUN_MIN(step, size_bytes - done));
+    }
 }
 
 static inline grun_string grun_string_at(const void *strings, size_t i)

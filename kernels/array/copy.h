@@ -72,7 +72,7 @@ static inline void grun_copy_run(char *to, const char *from, size_t size_bytes)
 {
 #define GRUN_BOTH_ENDS_(n) \
     (memcpy(to, from, n), memcpy(to + size_bytes - (n), from + size_bytes - (n), n))
-    if (size_bytes > 32)
+    if (__builtin_constant_p(size_bytes) || size_bytes > 32)
         memcpy(to, from, size_bytes);
     else if (size_bytes >= 16)
         GRUN_BOTH_ENDS_(16);

@@ -283,19 +283,20 @@ static grun_status infer_invert_permutation(grun_infer *op, grun_error *err)
 static grun_status invert_permutation(const grun_args *args, grun_error *err)
 {
     const grun_fact *vector = args->params;
-    grun_dtype dtype = vector->dtype;
+    grun_dtype dtype = vector->dtype == GRUN_I64 ? GRUN_I64 : GRUN_I32;
     size_t count = (size_t)vector->shape.dims[0];
-    memset(args->out[0], -1, count * grun_dtype_bytes(dtype));
+    const void *items = args->in[0];
+    void *places = memset(args->out[0], -1, count * grun_dtype_bytes(dtype));
     for (size_t i = 0; i < count; i++) {
-        int64_t item = grun_index_at(dtype, args->in[0], i);
+        int64_t item = grun_index_at(dtype, items, i);
         if ((size_t)item >= count)
             return grun_invalid(err, "%" PRId64 " is not in [0, %zu)", item, count);
-        if (grun_index_at(dtype, args->out[0], (size_t)item) >= 0)
+        if (grun_index_at(dtype, places, (size_t)item) >= 0)
             return grun_invalid(err, "%" PRId64 " is given more than once", item);
         if (dtype == GRUN_I64)
-            ((int64_t *)args->out[0])[item] = (int64_t)i;
+            ((int64_t *)places)[item] = (int64_t)i;
         else
-            ((int32_t *)args->out[0])[item] = (int32_t)i;
+            ((int32_t *)places)[item] = (int32_t)i;
     }
     return GRUN_OK;
 }

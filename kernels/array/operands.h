@@ -21,7 +21,7 @@ static inline int64_t grun_index_at(grun_dtype dtype, const void *data, size_t i
 /* The position that an index stands for, which is `size` or more if there is none. */
 static inline size_t grun_index_position(int64_t index, int64_t size, bool from_end)
 {
-    return (size_t)(from_end && index < 0 ? index + size : index);
+    return (size_t)(index + (from_end ? size & index >> 63 : 0));
 }
 
 /* For element `place` of the indices, which is not in [0, size). */

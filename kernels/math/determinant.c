@@ -2,7 +2,11 @@
 #include <math.h>
 
 #include "kernels/math/linear.h"
+#include "kernels/pool.h"
 #include "kernels/varying.h"
+
+#define PIECE_ELEMENTS ((size_t)4096)
+#define LONGEST_BRIEF_SIDE 64
 
 static grun_status infer(grun_infer *op, grun_error *err)
 {
@@ -24,7 +28,8 @@ static grun_status infer(grun_infer *op, grun_error *err)
 
 typedef struct params {
     grun_dtype dtype;
-    size_t count, side;
+    size_t count, side, grain;
+    size_t thread_bytes;
 } params;
 
 /* Clears column `k` below the diagonal, and gives its factor of the determinant. */
@@ -46,23 +51,30 @@ static double eliminate(double *matrix, size_t side, size_t k)
     return best == top ? top[k] : -top[k];
 }
 
-static grun_status kernel(const grun_args *args, grun_error *err)
+static void take_matrices(void *context, size_t begin, size_t end, int thread)
 {
+    const grun_args *args = context;
     const params *p = args->params;
-    double *matrix = args->scratch;
-    size_t area = p->side * p->side, turn = 0;
-    for (size_t m = 0; m < p->count; m++) {
+    double *matrix = (double *)((char *)args->scratch + (size_t)thread * p->thread_bytes);
+    size_t area = p->side * p->side;
+    for (size_t m = begin; m < end; m++) {
         for (size_t i = 0; i < area; i++)
             matrix[i] = grun_element_get(p->dtype, args->in[0], m * area + i);
         double product = 1;
         for (size_t k = 0; k < p->side; k++) {
-            GRUN_TRY(p->side > 64 ? grun_stop_check(args->stop, err)
-                                  : grun_stop_poll(args->stop, turn++, err));
+            if (p->side > LONGEST_BRIEF_SIDE && grun_stop_reason(args->stop))
+                return;
             product *= eliminate(matrix, p->side, k);
         }
         grun_element_set(p->dtype, args->out[0], m, product);
     }
-    return GRUN_OK;
+}
+
+static grun_status kernel(const grun_args *args, grun_error *err)
+{
+    const params *p = args->params;
+    grun_parallel_for(args->stop, p->count, p->grain, take_matrices, (void *)args);
+    return grun_stop_check(args->stop, err);
 }
 
 static grun_status prepare(grun_prepare *op, grun_error *err)
@@ -73,7 +85,9 @@ static grun_status prepare(grun_prepare *op, grun_error *err)
     const grun_shape *shape = &op->in->shape;
     *p = (params){ op->in->dtype, (size_t)grun_shape_count(&op->out->shape),
                    (size_t)shape->dims[shape->rank - 1] };
-    op->scratch_bytes = p->side * p->side * sizeof(double);
+    p->grain = GRUN_CEIL_DIV(PIECE_ELEMENTS, GRUN_MAX(p->side * p->side, 1));
+    p->thread_bytes = GRUN_ROUND_UP(p->side * p->side * sizeof(double), GRUN_ALIGNMENT);
+    op->scratch_bytes = p->thread_bytes * (p->count > p->grain ? (size_t)grun_pool_threads() : 1);
     op->flops = (int64_t)fmin((double)grun_shape_count(shape) * (double)p->side, 0x1p60);
     op->kernel = kernel;
     return GRUN_OK;

@@ -317,8 +317,8 @@ GRUN_INLINE bool climb_band(ladder *ladders, const float *from, grun_lines band,
         for (size_t j = 0; j < band.width; j += GRUN_LANES) {
             ladder *kept = &ladders[j / GRUN_LANES], held;
             for (int i = 0; i < rungs; i++) {
-                held.records[i] = first ? kept->records[i] : grun_vsplat(NAN);
-                held.places[i] = first ? kept->places[i] : grun_vsplat(0);
+                held.records[i] = kept->records[i];
+                held.places[i] = kept->places[i];
             }
             for (size_t i = first; i < GRUN_MIN(first + ROWS_AT_ONCE, band.length); i++) {
                 grun_vf32 x = grun_vload_some(from + i * band.stride + j,
@@ -338,6 +338,7 @@ static bool best_of_columns(float *best, int64_t *places, const float *from, gru
 {
     ladder ladders[GRUN_FEW_BAND / GRUN_LANES];
     size_t k = band.option;
+    memset(ladders, 0xff, GRUN_CEIL_DIV(band.width, GRUN_LANES) * sizeof *ladders); /* all NaN */
     if (!(k == 1   ? climb_band(ladders, from, band, 1)
           : k <= 4 ? climb_band(ladders, from, band, 4)
                    : climb_band(ladders, from, band, GRUN_FEW)))

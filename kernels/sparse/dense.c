@@ -1,4 +1,5 @@
 /* Ops that make a dense tensor from a sparse one. */
+#include "kernels/array/copy.h"
 #include "kernels/sparse/layout.h"
 
 enum {
@@ -72,8 +73,8 @@ static grun_status to_dense(const grun_args *args, grun_error *err)
             return grun_invalid(err, "indices[%" PRId64 "] is %s", i,
                                 offset == last ? "repeated"
                                                : "out of order: tf.sparse.reorder sorts a tensor");
-        memcpy((char *)args->out[0] + offset * size,
-               (const char *)args->in[VALUES] + i * p->value_step * size, (size_t)size);
+        grun_copy_run((char *)args->out[0] + offset * size,
+                      (const char *)args->in[VALUES] + i * p->value_step * size, (size_t)size);
         last = offset;
     }
     return GRUN_OK;

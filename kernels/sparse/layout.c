@@ -46,13 +46,29 @@ grun_status grun_entries_check(const grun_entries *entries, int axes, grun_error
 {
     if (axes > entries->rank)
         return grun_invalid(err, "the sparse tensor must have at least %d dimensions", axes);
-    for (int64_t i = 0; axes && i < entries->count; i++)
-        for (int axis = 0; axis < axes; axis++)
+    for (int axis = 0; axis < axes; axis++)
+        for (int64_t i = 0; i < entries->count; i++)
             if ((uint64_t)grun_entry(entries, i)[axis] >= (uint64_t)entries->dims[axis])
                 return grun_invalid(
                     err, "indices[%" PRId64 ",%d] = %" PRId64 " is out of bounds for size %" PRId64,
                     i, axis, grun_entry(entries, i)[axis], entries->dims[axis]);
     return GRUN_OK;
+}
+
+/* Entries are in order as a rule, and then need no counting. `splits` starts as zeros. */
+static bool split_if_ordered(grun_entries entries, int64_t *splits, int64_t *order)
+{
+    for (int64_t i = 0, last = 0; i < entries.count; i++) {
+        int64_t row = *grun_entry(&entries, i);
+        if (row < last)
+            return false;
+        splits[row + 1] = i + 1;
+        order[i] = i;
+        last = row;
+    }
+    for (int64_t row = 0; row < entries.dims[0]; row++)
+        splits[row + 1] = GRUN_MAX(splits[row + 1], splits[row]);
+    return true;
 }
 
 grun_status grun_entries_by_row(const grun_entries *entries, grun_arena *arena,
@@ -63,6 +79,11 @@ grun_status grun_entries_by_row(const grun_entries *entries, grun_arena *arena,
     int64_t *sorted = GRUN_ARENA_NEW(arena, int64_t, (size_t)entries->count);
     if (!starts || !sorted)
         return grun_no_memory(err, "the rows of a sparse tensor");
+    *splits = starts;
+    *order = sorted;
+    if (split_if_ordered(*entries, starts, sorted))
+        return GRUN_OK;
+    memset(starts, 0, ((size_t)rows + 1) * sizeof *starts);
     for (int64_t i = 0; i < entries->count; i++)
         starts[*grun_entry(entries, i)]++;
     for (int64_t row = 0; row < rows; row++)
@@ -70,7 +91,5 @@ grun_status grun_entries_by_row(const grun_entries *entries, grun_arena *arena,
     /* Each row is filled from its end, which leaves its start behind. */
     for (int64_t i = entries->count; i-- > 0;)
         sorted[--starts[*grun_entry(entries, i)]] = i;
-    *splits = starts;
-    *order = sorted;
     return GRUN_OK;
 }

@@ -294,6 +294,10 @@ def networks(n: int, c: int, h: int, w: int) -> Iterator[Case]:
     yield Case("MatMul 4 by 4", Fed((n * c * w, 4, 4)), Fed((n * c * w, 4, 4), seed=1))
     yield Case("MatMul a vector", Fed((n * c * 4, h * w // 4)), Fed((h * w // 4,)))
     yield Case("MatMulInteger", a.like("uint8", 0), values(b.like("int8", -64, 64)))
+    filters = values(Fed((c, c, 3, 3), "int8", -64, 64))
+    yield Case("ConvInteger", one.like("uint8", 0), filters, pads=[1] * 4)
+    gates = values(Fed((1, 4 * w, w), low=-0.1, high=0.1))
+    yield Case("LSTM", Fed((h, n, w)), gates, gates, hidden_size=w)
     yield Case("Det", Fed((c * w, 8, 8)))
     yield Case("DFT", Fed((n * c, w * 4, 1)), None, 1)
 

@@ -18,7 +18,7 @@ import graphrun
 from bench import peers
 from bench.harness import Bench, Figure, Target, timed
 from bench.op_cases import SIZES, Case, Fed, cases, values
-from bench.op_tensorflow import RawCase, raw_cases
+from bench.op_tensorflow import Draw, RawCase, raw_cases
 
 TARGET = Target("cost", "<=", 1.5)
 RUNS, TURN_S = 16, 0.01  # a side stops at whichever comes first
@@ -91,7 +91,7 @@ class Sweep:
             if setup:
                 session.run(setup)
             got, steps = session.profile(outputs, feeds)
-            if not all(map(agree, got, want)):
+            if not isinstance(case, Draw) and not all(map(agree, got, want)):
                 raise RuntimeError(f"{work} differs from its peer")
             run = partial(session.run, [graphrun.keep(name) for name in outputs], feeds)
             run()

@@ -19,16 +19,23 @@ def is_fed(argument: object) -> bool:
 
 
 class RawCase:
-    """Takes the op's arguments by name. Large arrays are fed, or the op might be folded."""
+    """Takes the op's arguments by name. Large arrays are fed, or the op might be folded.
+
+    In a list of them, the first stands for all.
+    """
 
     def __init__(self, title: str, **arguments: Any) -> None:
         self.title, self.arguments = title, arguments
         self.op = getattr(tf.raw_ops, title.split(maxsplit=1)[0])
-        sole = {name: x[0] if isinstance(x, list) else x for name, x in arguments.items()}
+        sole = {name: x[0] if isinstance(x, list) and x else x for name, x in arguments.items()}
         self.feeds = {name: x for name, x in sole.items() if is_fed(x)}
 
     def bind(self, inputs: dict[str, Any]) -> Call:
-        lists = {name: [x] for name, x in inputs.items() if type(self.arguments.get(name)) is list}
+        lists = {
+            name: [inputs[name]] * len(items)
+            for name, items in self.arguments.items()
+            if name in inputs and isinstance(items, list)
+        }
         return partial(self.op, **self.arguments | inputs | lists)
 
     def graph(self) -> tuple[bytes, list[str]]:
@@ -45,6 +52,10 @@ class RawCase:
     def eager(self) -> Call:
         arrays = {name: values(x) if isinstance(x, Fed) else x for name, x in self.feeds.items()}
         return self.bind({name: tf.constant(array) for name, array in arrays.items()})
+
+
+class Draw(RawCase):
+    """An op whose random numbers are not TensorFlow's. Its results are not compared."""
 
 
 class Update(RawCase):
@@ -93,6 +104,8 @@ def moves(n: int, c: int, h: int, w: int) -> Iterator[RawCase]:
     yield RawCase("SpaceToDepth channels last", input=image, block_size=2)
     inside = {"begin": [0, 1], "end": [n, c - 1], "strides": [1, 1]}
     part = Fed((n, c - 2, h, w), seed=1)
+    yield RawCase("StridedSlice", input=x, **inside)
+    yield RawCase("Split evenly", axis=2, value=x, num_split=4)
     yield RawCase("StridedSliceGrad", shape=x.shape, dy=part, **inside)
     yield RawCase("TensorStridedSliceUpdate", input=x, value=part, **inside)
     yield RawCase("MatrixBandPart", input=x, num_lower=3, num_upper=5)
@@ -125,11 +138,19 @@ def segments(n: int, c: int, h: int, w: int) -> Iterator[RawCase]:
     sparse = {"indices": pairs, "values": some}
     yield RawCase("SparseFillEmptyRows", **sparse, dense_shape=[rows, w], default_value=f32(0))
     yield RawCase("SparseSlice", **sparse, shape=[rows, w], start=[1, 1], size=[rows // 2, w // 2])
+    shapes = {"input_shape": [rows, w], "new_shape": [n, -1, h]}
+    yield RawCase("SparseReshape", input_indices=pairs, **shapes)
+    twice = {"indices": [pairs] * 2, "shapes": [[rows, w]] * 2}
+    yield RawCase("SparseConcat", values=[some] * 2, concat_dim=1, **twice)
+    hashed = {"num_buckets": 1000, "strong_hash": False, "salt": [1, 2], "dense_inputs": []}
+    yield RawCase("SparseCrossHashed", values=[indices(some.shape, 99)] * 2, **twice, **hashed)
     splits = np.searchsorted(pairs[:, 0], np.arange(rows + 1))
     ragged = {"row_partition_tensors": [splits], "row_partition_types": ["ROW_SPLITS"]}
     yield RawCase(
         "RaggedTensorToTensor", shape=np.array([-1, w]), values=some, default_value=f32(0), **ragged
     )
+    counted = {"values": some.like("int32", 0, c), "size": c, "weights": some}
+    yield RawCase("RaggedBincount", splits=splits, **counted)
     yield RawCase("RaggedTensorToSparse", rt_nested_splits=[splits], rt_dense_values=some)
     picked = {"params_dense_values": some, "indices": ids, "OUTPUT_RAGGED_RANK": 1}
     yield RawCase("RaggedGather", params_nested_splits=[splits], **picked)
@@ -153,6 +174,13 @@ def images(n: int, c: int, h: int, w: int) -> Iterator[RawCase]:
     peaks = tf.raw_ops.MaxPool(input=values(maps), **pooled).numpy()
     yield RawCase("MaxPoolGrad", orig_input=maps, orig_output=peaks, grad=halved, **pooled)
     yield RawCase("AvgPoolGrad", orig_input_shape=maps.shape, grad=halved, **pooled)
+    volume, cubes = (
+        Fed((1, n * 2, h // 2, w // 2, c)),
+        {"ksize": [1, 2, 2, 2, 1], "padding": "SAME"},
+    )
+    cubes["strides"] = cubes["ksize"]
+    peaks = tf.raw_ops.MaxPool3D(input=values(volume), **cubes).numpy()
+    yield RawCase("MaxPool3DGrad", orig_input=volume, orig_output=peaks, grad=peaks, **cubes)
     sizes = [3, 3, c, c]
     yield RawCase(
         "Conv2DBackpropFilter", input=maps, filter_sizes=sizes, out_backprop=halved, **window
@@ -164,8 +192,11 @@ def random(n: int, c: int, h: int, w: int) -> Iterator[RawCase]:
     for op in ("StatelessRandomUniform", "StatelessRandomNormal", "StatelessTruncatedNormal"):
         yield RawCase(op, shape=[n, c, h, w], seed=seed)
     yield RawCase("StatelessRandomUniformInt", shape=[n, c, h, w], seed=seed, minval=0, maxval=w)
-    certain = Fed((c, h * w), low=-1e9, high=1e9)  # since the two draw differently
-    yield RawCase("StatelessMultinomial", logits=certain, num_samples=n, seed=seed)
+    yield Draw("StatelessMultinomial", logits=Fed((c, h * w)), num_samples=n, seed=seed)
+    rates = Fed((h * w,), low=0.5, high=20)
+    yield Draw("RandomGamma", shape=[n * 2], alpha=rates)
+    yield Draw("RandomPoissonV2", shape=[n * 2], rate=rates)
+    yield Draw("RandomShuffle", value=Fed((c * h * w,)))
 
 
 def updates(n: int, c: int, h: int, w: int) -> Iterator[RawCase]:
