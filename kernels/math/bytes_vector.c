@@ -17,6 +17,9 @@ __attribute__((unused)) static grun_status infer(grun_infer *op, grun_error *err
 GRUN_ELEMENTWISE_WITH(infer, to_bytes, "ToBytes", 3, 0, .vector = GRUN_VECTOR(to_bytes_f32));
 GRUN_ELEMENTWISE_WITH(infer, from_bytes, "FromBytes", 3, 0, .vector = GRUN_VECTOR(from_bytes_f32));
 
+/* The usual `scalars`, which has loops of its own. */
+#define ONE_CODING (GRUN_INPUT(1) | GRUN_INPUT(2))
+
 /* The operands of a loop. The scalars are read ahead, since a store of bytes might change them. */
 typedef struct operands {
     const void *all[3];
@@ -39,34 +42,47 @@ GRUN_INLINE grun_vf32 load(const operands *in, int k, size_t i, size_t lanes)
 }
 
 /* NaN gives 0. */
-GRUN_INLINE grun_vf32 encode(const operands *in, size_t i, size_t lanes)
+GRUN_INLINE grun_vf32 code_of(const operands *in, size_t i, size_t lanes)
 {
     grun_vf32 code =
         grun_vround(load(in, 0, i, lanes) / load(in, 1, i, lanes)) + load(in, 2, i, lanes);
     return grun_vat_most(grun_vselect(code > 0, code, grun_vsplat(0)), grun_vsplat(UINT8_MAX));
 }
 
+GRUN_INLINE void encode(uint8_t *out, operands in, size_t n)
+{
+    GRUN_EACH_VECTOR(i, lanes, n, {
+        grun_vi32 codes = __builtin_convertvector(code_of(&in, i, lanes), grun_vi32);
+        grun_vstore_u8(out + i, (grun_vu32)codes, lanes);
+    });
+}
+
+GRUN_INLINE void decode(float *out, operands in, size_t n)
+{
+    const uint8_t *codes = in.all[0];
+    GRUN_EACH_VECTOR(i, lanes, n, {
+        grun_vf32 code = in.ones[0];
+        if (!(in.scalars & 1))
+            code = __builtin_convertvector((grun_vi32)grun_vload_some_bytes(codes + i, lanes),
+                                           grun_vf32);
+        grun_vstore_some(out + i, (code - load(&in, 2, i, lanes)) * load(&in, 1, i, lanes), lanes);
+    });
+}
+
 GRUN_LOOP(GRUN_VECTOR(to_bytes_f32))
 {
-    const operands in = operands_of(x, *(const float *)x, y, z, scalars);
-    GRUN_EACH_VECTOR(i, lanes, n, {
-        grun_vi32 codes = __builtin_convertvector(encode(&in, i, lanes), grun_vi32);
-        grun_vstore_u8((uint8_t *)out + i, (grun_vu32)codes, lanes);
-    });
+    if (scalars == ONE_CODING)
+        encode(out, operands_of(x, 0, y, z, ONE_CODING), n);
+    else
+        encode(out, operands_of(x, *(const float *)x, y, z, scalars), n);
     return true;
 }
 
 GRUN_LOOP(GRUN_VECTOR(from_bytes_f32))
 {
-    const uint8_t *codes = x;
-    const operands in = operands_of(x, *codes, y, z, scalars);
-    GRUN_EACH_VECTOR(i, lanes, n, {
-        grun_vf32 code = scalars & 1
-                             ? in.ones[0]
-                             : __builtin_convertvector(
-                                   (grun_vi32)grun_vload_some_bytes(codes + i, lanes), grun_vf32);
-        grun_vstore_some((float *)out + i, (code - load(&in, 2, i, lanes)) * load(&in, 1, i, lanes),
-                         lanes);
-    });
+    if (scalars == ONE_CODING)
+        decode(out, operands_of(x, 0, y, z, ONE_CODING), n);
+    else
+        decode(out, operands_of(x, *(const uint8_t *)x, y, z, scalars), n);
     return true;
 }

@@ -74,8 +74,8 @@ static void gather_pixels(const job *j, uint32_t *to, const four_lines lines, in
     pad(j, to, begin * words);
     if (begin < end) {
         size_t at = (size_t)(first + inside.begin * step) * channels;
-        size_t step_bytes = words < WIDTH ? WIDTH : (size_t)step * channels;
         size_t times = GRUN_CEIL_DIV((end - begin) * words, WIDTH);
+        size_t step_bytes = words < WIDTH || times == 1 ? WIDTH : (size_t)step * channels;
         if (j->block->image->flip)
             interleave(j, to + begin * words, lines, at, step_bytes, times, true);
         else
@@ -152,22 +152,21 @@ GRUN_INLINE void add_taps(const job *j, grun_vu32 *sums, const uint32_t *a, size
         sums[r * vectors + v] = grun_vsettled(sums[r * vectors + v]);
 }
 
-/* A plain product is tame, and has neither a residual nor zeros in B. */
-GRUN_INLINE void sum_tile(const job *j, size_t x, size_t rows, size_t vectors, bool native,
-                          bool plain)
+GRUN_INLINE void sum_tile(const job *j, size_t x, size_t rows, size_t vectors, bool native)
 {
     const grun_byte_columns *c = &j->columns;
     const uint32_t *quads = j->block->gathered + x * j->pixel_step;
     grun_vu32 sums[TILE_PIXELS * WIDEST], spilled[TILE_PIXELS * WIDEST];
     GRUN_EACH_SUM (r, v)
-        sums[r * vectors + v] = plain ? c->starts[v] : (grun_vu32){ 0 };
-    if (!plain && j->block->b_zeros)
-        add_taps(j, sums, quads, rows, vectors, native, true);
-    if (!plain)
+        sums[r * vectors + v] = c->starts[v];
+    if (j->block->b_zeros) {
+        grun_vu32 excess[TILE_PIXELS * WIDEST] = { 0 };
+        add_taps(j, excess, quads, rows, vectors, native, true);
         GRUN_EACH_SUM (r, v)
-            sums[r * vectors + v] = c->starts[v] - sums[r * vectors + v];
+            sums[r * vectors + v] -= excess[r * vectors + v];
+    }
     add_taps(j, sums, quads, rows, vectors, native, false);
-    if (plain) {
+    if (c->tame && !c->target.residual) {
         grun_byte_round(c, sums, j->row + x, rows, vectors, false, true);
         return;
     }
@@ -176,26 +175,25 @@ GRUN_INLINE void sum_tile(const job *j, size_t x, size_t rows, size_t vectors, b
     GRUN_SIMD(grun_byte_finish)(c, spilled, j->row + x, rows);
 }
 
-#define DEFINE_SUM(wide, plain, vectors)                          \
-    static void sum_##wide##_##plain##_##vectors(const job *j)    \
-    {                                                             \
-        size_t x = 0;                                             \
-        for (; x + TILE_PIXELS <= j->pixels; x += TILE_PIXELS)    \
-            sum_tile(j, x, TILE_PIXELS, vectors, !(wide), plain); \
-        for (; x < j->pixels; x++)                                \
-            sum_tile(j, x, 1, vectors, !(wide), plain);           \
+#define DEFINE_SUM(wide, vectors)                              \
+    static void sum_##wide##_##vectors(const job *j)           \
+    {                                                          \
+        size_t x = 0;                                          \
+        for (; x + TILE_PIXELS <= j->pixels; x += TILE_PIXELS) \
+            sum_tile(j, x, TILE_PIXELS, vectors, !(wide));     \
+        for (; x < j->pixels; x++)                             \
+            sum_tile(j, x, 1, vectors, !(wide));               \
     }
-#define LIST_SUM(wide, plain, vectors) \
-    [wide][plain][(vectors)-1] = sum_##wide##_##plain##_##vectors,
-#define EACH_WIDTH(X, wide, plain) \
-    X(wide, plain, 1)              \
-    X(wide, plain, 2)              \
-    X(wide, plain, 3)              \
-    X(wide, plain, 4)
-#define EACH_SUM(X) EACH_WIDTH(X, 0, 0) EACH_WIDTH(X, 0, 1) EACH_WIDTH(X, 1, 0) EACH_WIDTH(X, 1, 1)
+#define LIST_SUM(wide, vectors) [wide][(vectors)-1] = sum_##wide##_##vectors,
+#define EACH_WIDTH(X, wide) \
+    X(wide, 1)              \
+    X(wide, 2)              \
+    X(wide, 3)              \
+    X(wide, 4)
+#define EACH_SUM(X) EACH_WIDTH(X, 0) EACH_WIDTH(X, 1)
 
 EACH_SUM(DEFINE_SUM)
-static void (*const sum_strip[2][2][WIDEST])(const job *) = { EACH_SUM(LIST_SUM) };
+static void (*const sum_strip[2][WIDEST])(const job *) = { EACH_SUM(LIST_SUM) };
 
 void GRUN_SIMD(grun_byte_depthwise)(const grun_byte_block *block)
 {
@@ -209,13 +207,12 @@ void GRUN_SIMD(grun_byte_depthwise)(const grun_byte_block *block)
     j.blank = (grun_vu8){ 0 } + (uint8_t)(block->a_zero ^ block->image->flip);
     GRUN_SIMD(grun_byte_plan)(&j.columns, block, grun_geometry_taps(g));
 
-    bool plain = j.columns.tame && !j.columns.target.residual && !block->b_zeros;
     const size_t end = block->row + block->rows, most = grun_byte_strip_pixels(block->run_count);
     grun_pixel at = grun_geometry_output(g, block->row);
     for (j.row = block->row; j.row < end; j.row += j.pixels) {
         j.pixels = GRUN_MIN(GRUN_MIN(end - j.row, most), (size_t)(g->x.outputs - at.x));
         gather_strip(&j, &at);
-        sum_strip[block->wide][plain][(block->columns - 1) / GRUN_LANES](&j);
+        sum_strip[block->wide][(block->columns - 1) / GRUN_LANES](&j);
         grun_geometry_advance(g, &at, (int64_t)j.pixels);
     }
 }

@@ -142,10 +142,10 @@ GRUN_INLINE grun_vu32 grun_vsum_bytes(grun_vu8 x)
 
 GRUN_INLINE uint32_t grun_vsum_words(grun_vu32 x)
 {
-    uint32_t total = 0;
-    for (size_t lane = 0; lane < GRUN_LANES; lane++)
-        total += x[lane];
-    return total;
+#pragma GCC unroll 4
+    for (int distance = GRUN_LANES / 2; distance > 0; distance /= 2)
+        x += (grun_vu32)grun_vpermute((grun_vf32)x, grun_vlanes() ^ distance);
+    return x[0];
 }
 
 /* For a sum that leaves its loop. Otherwise GCC keeps it there twice, once for each signedness. */
