@@ -31,6 +31,7 @@ engine_sources = files(
   'compile/passes/padding.c',
   'compile/passes/quantised.c',
   'compile/passes/requantise.c',
+  'compile/passes/retranspose.c',
   'compile/passes/rewrite.c',
   'compile/passes/share.c',
   'compile/passes/simplify.c',

@@ -48,6 +48,10 @@ extern const grun_op grun_op_bitcast;
 /* (x, permutation): output dimension i is input dimension permutation[i] */
 extern const grun_op grun_op_transpose;
 
+/* (x, permutation, shape, permutation): transposes, reshapes and transposes again. That is one copy
+ * as a rule, and often none. */
+extern const grun_op grun_op_retranspose;
+
 /* (x, axes) */
 extern const grun_op grun_op_reverse;
 

@@ -295,6 +295,11 @@ grun_status grun_prepare_collect(grun_prepare *op, int output, const grun_region
                                  grun_error *err)
 {
     grun_region to = whole(true, output, from->rank, from->dims);
+    bool is_unmoved = op->outputs == 1 && !from->in_output && !from->operand &&
+                      grun_shape_count(&op->in->shape) == grun_shape_count(&op->out->shape);
+    for (int i = 0; i < to.rank; i++)
+        is_unmoved &= to.dims[i] == 1 || to.strides[i] == from->strides[i];
+    op->in_place |= is_unmoved ? GRUN_INPUT(0) : 0;
     return grun_prepare_copy(op, &to, from, err);
 }
 

@@ -48,7 +48,8 @@ GRUN_MUST_CHECK grun_status grun_prepare_copy(grun_prepare *op, const grun_regio
 GRUN_MUST_CHECK grun_status grun_prepare_fill(grun_prepare *op, const grun_region *to, int input,
                                               grun_error *err);
 
-/* Makes an output of the elements of a region, in order; and the reverse, from input 0. */
+/* Makes an output of the elements of a region, in order; and the reverse, from input 0. The first
+ * lets the op run in place if that would move nothing. */
 GRUN_MUST_CHECK grun_status grun_prepare_collect(grun_prepare *op, int output,
                                                  const grun_region *from, grun_error *err);
 GRUN_MUST_CHECK grun_status grun_prepare_spread(grun_prepare *op, const grun_region *to,

@@ -18,19 +18,102 @@ static grun_status infer_transpose(grun_infer *op, grun_error *err)
     return GRUN_OK;
 }
 
-static grun_status prepare_transpose(grun_prepare *op, grun_error *err)
+/* Input 0, seen with `shape` and then transposed. */
+static grun_status transposed(const grun_shape *shape, const grun_fact *permutation,
+                              grun_region *out, grun_error *err)
 {
-    grun_region x = grun_region_in(0, &op->in[0].shape), from = { 0 };
+    grun_region x = grun_region_in(0, shape);
     grun_ints order;
-    GRUN_TRY(grun_read_list(&op->in[1], "the permutation", &order, err));
+    GRUN_TRY(grun_read_list(permutation, "the permutation", &order, err));
+    *out = (grun_region){ 0 };
     for (int i = 0; i < x.rank; i++) {
         int64_t axis = (order.items[i] + x.rank) % x.rank;
-        grun_region_add_axis(&from, x.dims[axis], x.strides[axis]);
+        grun_region_add_axis(out, x.dims[axis], x.strides[axis]);
     }
+    return GRUN_OK;
+}
+
+static grun_status prepare_transpose(grun_prepare *op, grun_error *err)
+{
+    grun_region from;
+    GRUN_TRY(transposed(&op->in[0].shape, &op->in[1], &from, err));
     return grun_prepare_collect(op, 0, &from, err);
 }
 
 const grun_op grun_op_transpose = GRUN_MOVING_OP("Transpose", 2, transpose);
+
+static grun_status infer_retranspose(grun_infer *op, grun_error *err)
+{
+    grun_shape between;
+    GRUN_TRY(grun_read_shape(&op->in[2], &between, NULL, err)); /* refuses -1 */
+    const grun_op *const steps[] = { &grun_op_transpose, &grun_op_reshape, &grun_op_transpose };
+    op->out[0] = op->in[0];
+    for (int i = 0; i < 3; i++) {
+        grun_fact in[] = { op->out[0], op->in[1 + i] };
+        GRUN_TRY(grun_op_infer(&(grun_infer){ steps[i], NULL, 2, 1, in, op->out, op->arena }, err));
+    }
+    return GRUN_OK;
+}
+
+/* Adds the axes that make up one axis of a reshaped region, which is `count` positions that lie
+ * `step` elements apart in the region's own order. False if they cut across the region's axes. */
+static bool add_reshaped_axis(grun_region *to, const grun_region *from, int64_t count, int64_t step)
+{
+    int64_t outer = 1; /* the step of the axis before */
+    for (int i = 0; i < from->rank; i++)
+        outer *= from->dims[i];
+    for (int i = 0; i < from->rank; i++) {
+        int64_t inner = outer / from->dims[i];
+        int64_t low = GRUN_MAX(inner, step), high = GRUN_MIN(outer, count * step);
+        if (low < high) {
+            if (high % low)
+                return false;
+            grun_region_add_axis(to, high / low, from->strides[i] * (low / inner));
+        }
+        outer = inner;
+    }
+    return true;
+}
+
+typedef struct two_copies {
+    grun_kernel kernel;
+    const void *first, *second;
+} two_copies;
+
+static grun_status copy_through_scratch(const grun_args *args, grun_error *err)
+{
+    const two_copies *p = args->params;
+    grun_args first = { p->first, args->in, &args->scratch, .stop = args->stop };
+    GRUN_TRY(p->kernel(&first, err));
+    return p->kernel(&(grun_args){ p->second, &args->scratch, args->out, .stop = args->stop }, err);
+}
+
+static grun_status prepare_retranspose(grun_prepare *op, grun_error *err)
+{
+    grun_shape between;
+    grun_region first, second, both = { 0 };
+    GRUN_TRY(grun_read_shape(&op->in[2], &between, NULL, err));
+    GRUN_TRY(transposed(&op->in[0].shape, &op->in[1], &first, err));
+    GRUN_TRY(transposed(&between, &op->in[3], &second, err));
+    bool composes = true;
+    for (int i = 0; composes && i < second.rank; i++)
+        composes = add_reshaped_axis(&both, &first, second.dims[i], second.strides[i]);
+    if (composes)
+        return grun_prepare_collect(op, 0, &both, err);
+
+    grun_prepare steps[] = { *op, *op };
+    GRUN_TRY(grun_prepare_collect(&steps[0], 0, &first, err));
+    GRUN_TRY(grun_prepare_collect(&steps[1], 0, &second, err));
+    two_copies *p = GRUN_PARAMS(op, two_copies);
+    if (!p)
+        return grun_no_memory(err, "a plan");
+    *p = (two_copies){ steps[0].kernel, steps[0].params, steps[1].params };
+    op->scratch_bytes = (size_t)grun_shape_count(&between) * grun_dtype_bytes(op->out->dtype);
+    op->kernel = copy_through_scratch;
+    return GRUN_OK;
+}
+
+const grun_op grun_op_retranspose = GRUN_MOVING_OP("Retranspose", 4, retranspose);
 
 static grun_status reversed_axes(const grun_fact *in, unsigned *out, grun_error *err)
 {

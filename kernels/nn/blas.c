@@ -6,24 +6,16 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "kernels/simd/isa.h"
-
 #define LIBRARY "libopenblas.so.0"
 
 static grun_blas blas;
 static grun_error failure;
 
-/* OpenBLAS starts its threads and picks its kernels as it is loaded, and only the environment has a
- * say. That is safe to change only before there are other threads. */
-__attribute__((constructor)) static void configure(void)
+/* OpenBLAS starts its threads as it is loaded, and only the environment can stop it. That is safe
+ * to change only before there are other threads. */
+__attribute__((constructor)) static void forbid_threads(void)
 {
     setenv("OPENBLAS_NUM_THREADS", "1", 1);
-#if defined(__x86_64__)
-    /* It goes by the model of the CPU, and leaves AVX-512 unused on one that is newer than it. */
-    __builtin_cpu_init();
-    if (grun_isa_best() >= GRUN_ISA_AVX512)
-        setenv("OPENBLAS_CORETYPE", "SkylakeX", 0);
-#endif
 }
 
 static void load(void)

@@ -19,7 +19,8 @@ DECLARED = {
 }
 CONSTANTS = (
     "float c = {0.4}, float nil = {0}, float low = {-1e9}, int64[1] lead = {0},"
-    " int64 i0 = {0}, int64 i1 = {1}, int64 i2 = {2}"
+    " int64 i0 = {0}, int64 i1 = {1}, int64 i2 = {2},"
+    " int64[1] one = {1}, int64[1] two = {2}, int64[1] far = {9}, int64[1] last = {-1}"
 )
 SWAP = "Transpose<perm = [0, 2, 1, 3]>"
 HEADED = f"Q = {SWAP}(q) K = Transpose<perm = [0, 2, 3, 1]>(k) V = {SWAP}(v) "
@@ -41,6 +42,10 @@ FUSED = {
     "split": PACKED + "a, b, d = Split<axis = 0, num_outputs = 3>(t) Q = Squeeze(a, lead)"
     " R = Squeeze(b, lead) V = Squeeze(d, lead) " + UNPACKED + REST,
     "indexed": PACKED + "Q = Gather(t, i0) R = Gather(t, i1) V = Gather(t, i2) " + UNPACKED + REST,
+    "sliced": PACKED + "a = Slice(t, lead, one, lead) b = Slice(t, one, two, lead, one)"
+    " d = Slice(t, two, far, lead) Q = Squeeze(a, lead) R = Squeeze(b, lead) V = Squeeze(d, lead) "
+    + UNPACKED
+    + REST,
     "einsum": 's = Einsum<equation = "aecd,abcd->acbe">(k, q) x = Add(s, bias)'
     ' w = Softmax(x) y = Einsum<equation = "acbe,aecd->abcd">(w, v)',
     "measured": HEADED + "x = MatMul(Q, K) w = Softmax(x) o = MatMul(w, V) n = Shape<end = 3>(w)"
@@ -88,6 +93,15 @@ def test_near_misses_keep_their_meaning(client, tmp_path, name):
     made = spelled(SPELLED_OUT[name], 2, 9)
     check(client, tmp_path, made)
     assert "Attention" not in kernels(client, tmp_path, made)
+
+
+@pytest.mark.parametrize(
+    "bounds", ["last, far, two", "lead, far, two, two", "two, lead, two, last"]
+)
+def test_other_slices_keep_their_meaning(client, tmp_path, bounds):
+    sliced = " ".join(f"{name}2 = Slice({name}, {bounds}) " for name in "qkv")
+    body = SCORES.replace("(q)", "(q2)").replace("(k)", "(k2)").replace("(v)", "(v2)")
+    check(client, tmp_path, spelled(sliced + body + "w = Softmax(s) " + MIXED, 2, 9))
 
 
 def test_the_attention_ops_are_fused(client, tmp_path):

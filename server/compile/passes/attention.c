@@ -19,11 +19,6 @@
 #define MAX_FACTORS 6
 #define MAX_STEPS 8 /* from an operand to its source, and from the softmax to the scores */
 
-typedef struct finder {
-    int values;    /* that there were to begin with */
-    int *measures; /* by the id of each: its uses by Shape, which need not keep it */
-} finder;
-
 /* Each is a Mul or a Div. */
 typedef struct factors {
     int count;
@@ -43,11 +38,6 @@ typedef struct match {
 static int rank_of(const grun_value *value)
 {
     return value->fact.shape.rank;
-}
-
-static bool is_read(const finder *f, const grun_value *value, int times)
-{
-    return value->uses - (value->id < f->values ? f->measures[value->id] : 0) == times;
 }
 
 /* The axis of `of` that a constant names, or -1. */
@@ -132,6 +122,13 @@ static int64_t size_to_cut(const grun_value *whole, int axis, const grun_matrix_
     return size < 0 || size > INT32_MAX ? 0 : size;
 }
 
+static void cut(grun_matrix_view *view, int axis, int64_t first, int64_t length)
+{
+    view->cut_axis = axis;
+    view->first = (int32_t)first;
+    view->length = (int32_t)length;
+}
+
 static grun_value *unsplit(const grun_value *x, grun_matrix_view *view)
 {
     const grun_ir_node *node = x->producer;
@@ -146,9 +143,22 @@ static grun_value *unsplit(const grun_value *x, grun_matrix_view *view)
             return NULL;
         first += part < x ? part->fact.shape.dims[axis] : 0;
     }
-    view->cut_axis = axis;
-    view->first = (int32_t)first;
-    view->length = (int32_t)x->fact.shape.dims[axis];
+    cut(view, axis, first, x->fact.shape.dims[axis]);
+    return node->in[0];
+}
+
+static grun_value *unsliced(const grun_value *x, grun_matrix_view *view)
+{
+    const grun_ir_node *node = grun_made_by(x, &grun_op_slice_axes);
+    grun_ints begin, step = { .items = { 1 } };
+    if (!node || !grun_is_ints(node->in[1], &begin) ||
+        (node->inputs == 5 && !grun_is_ints(node->in[4], &step)))
+        return NULL;
+    int axis = axis_of(node->in[3], node->in[0]);
+    if (!size_to_cut(node->in[0], axis, view) || step.items[0] != 1 || begin.items[0] < 0 ||
+        x->fact.shape.dims[axis] < 1)
+        return NULL;
+    cut(view, axis, begin.items[0], x->fact.shape.dims[axis]);
     return node->in[0];
 }
 
@@ -163,9 +173,7 @@ static grun_value *unindexed(const grun_value *x, grun_matrix_view *view)
     if (index.items[0] < 0 || index.items[0] >= size_to_cut(node->in[0], axis, view))
         return NULL;
     insert_axis(view, axis);
-    view->cut_axis = axis;
-    view->first = (int32_t)index.items[0];
-    view->length = 1;
+    cut(view, axis, index.items[0], 1);
     return node->in[0];
 }
 
@@ -186,6 +194,7 @@ static bool match_operand(match *m, int operand, grun_value *x, bool transposed)
         source = source ? source : untransposed(x, &view);
         source = source ? source : unsqueezed(x, &view);
         source = source ? source : unsplit(x, &view);
+        source = source ? source : unsliced(x, &view);
         x = source ? source : unindexed(x, &view);
     }
     return m->in[operand];
@@ -223,11 +232,11 @@ static bool add_mask(match *m, grun_value *value, grun_mask mask)
 
 /* Follows `x` back to the product of queries and keys. `fit` is the node that measures the
  * product, if `x` is held to that shape. Changes `out` only if it succeeds. */
-static bool match_scores(const finder *f, const grun_value *x, const grun_ir_node *fit, int steps,
-                         match *out)
+static bool match_scores(const grun_measures *measures, const grun_value *x,
+                         const grun_ir_node *fit, int steps, match *out)
 {
     const grun_ir_node *node = x->producer;
-    if (!node || !is_read(f, x, 1) || steps == MAX_STEPS)
+    if (!node || !grun_is_read(measures, x, 1) || steps == MAX_STEPS)
         return false;
     for (int side = 0; side < 2; side++) {
         match m = *out;
@@ -254,7 +263,7 @@ static bool match_scores(const finder *f, const grun_value *x, const grun_ir_nod
         } else {
             source = unscaled(x, &m.scale);
         }
-        if (found || (source && match_scores(f, source, fit, steps + 1, &m))) {
+        if (found || (source && match_scores(measures, source, fit, steps + 1, &m))) {
             *out = m;
             return true;
         }
@@ -263,28 +272,29 @@ static bool match_scores(const finder *f, const grun_value *x, const grun_ir_nod
 }
 
 /* The weights that `x` is, with zeros in place of NaNs; or NULL. */
-static const grun_value *unguarded(const finder *f, const grun_value *x)
+static const grun_value *unguarded(const grun_measures *measures, const grun_value *x)
 {
     const grun_ir_node *choice = grun_made_by(x, &grun_op_select);
     const grun_ir_node *test = choice ? grun_made_by(choice->in[0], &grun_op_not_equal) : NULL;
     double filler;
     if (!test || test->in[0] != choice->in[2] || test->in[1] != choice->in[2] ||
-        !is_read(f, test->out, 1) || !is_read(f, test->in[0], 3) ||
+        !grun_is_read(measures, test->out, 1) || !grun_is_read(measures, test->in[0], 3) ||
         !grun_is_number(choice->in[1], test->in[0], &filler))
         return NULL;
     return filler == 0 ? test->in[0] : NULL;
 }
 
-static grun_value *fuse_product(grun_ir *ir, const finder *f, const grun_ir_node *product)
+static grun_value *fuse_product(grun_ir *ir, const grun_measures *measures,
+                                const grun_ir_node *product)
 {
-    const grun_value *weights = product->in[0], *raw = unguarded(f, weights);
+    const grun_value *weights = product->in[0], *raw = unguarded(measures, weights);
     const grun_ir_node *softmax = grun_made_by(raw ? raw : weights, &grun_op_softmax);
-    if (!softmax || !is_read(f, weights, 1) || rank_of(weights) < 2 ||
+    if (!softmax || !grun_is_read(measures, weights, 1) || rank_of(weights) < 2 ||
         axis_of(softmax->in[1], weights) != rank_of(weights) - 1)
         return NULL;
     match m = { .attrs = { .result = plain_view(rank_of(product->out), false),
                            .zeroes_nans = raw != NULL } };
-    if (!match_scores(f, softmax->in[0], NULL, 0, &m) ||
+    if (!match_scores(measures, softmax->in[0], NULL, 0, &m) ||
         !match_operand(&m, GRUN_VALUES, product->in[1], transposes_b(product)))
         return NULL;
     grun_value *scale = grun_ir_scalar(ir, GRUN_F32, 1);
@@ -298,11 +308,12 @@ static grun_value *fuse_product(grun_ir *ir, const finder *f, const grun_ir_node
                                                 GRUN_FIRST_MASK + m.masks });
 }
 
-static grun_value *fuse_transposition(grun_ir *ir, const finder *f, const grun_ir_node *node)
+static grun_value *fuse_transposition(grun_ir *ir, const grun_measures *measures,
+                                      const grun_ir_node *node)
 {
     const grun_ir_node *attention = grun_made_by(node->in[0], &grun_op_attention);
     int rank = rank_of(node->out);
-    if (!attention || !is_read(f, attention->out, 1) || rank < 2)
+    if (!attention || !grun_is_read(measures, attention->out, 1) || rank < 2)
         return NULL;
     grun_matrix_view sources = plain_view(rank, false);
     if (!untransposed(node->out, &sources) || sources.axes[rank - 1] != rank - 1)
@@ -331,15 +342,8 @@ static void fuse_transpositions(grun_ir *ir, grun_ir_node *node, void *context)
         grun_ir_replace(ir, node->out, fuse_transposition(ir, context, node));
 }
 
-static void apply(grun_ir *ir, grun_rule rule)
-{
-    GRUN_AUTO_FREE int *measures = grun_count_measures(ir);
-    if (measures)
-        grun_ir_rewrite(ir, rule, &(finder){ ir->values, measures });
-}
-
 void grun_fuse_attention(grun_ir *ir)
 {
-    apply(ir, fuse_products);
-    apply(ir, fuse_transpositions);
+    grun_ir_rewrite_measured(ir, fuse_products);
+    grun_ir_rewrite_measured(ir, fuse_transpositions);
 }

@@ -12,9 +12,12 @@
 #include "kernels/nn/quantised.h"
 #include "server/compile/passes/passes.h"
 
+#define MOST_VIEWS 3
+
 /* A product taken apart, to be added again with more in its epilogue. */
 typedef struct product {
     const grun_ir_node *node;
+    grun_value *result; /* the node's, or a reshape of that */
     union {
         grun_epilogue epilogue; /* the first member of the others */
         grun_conv_attrs conv;
@@ -25,18 +28,52 @@ typedef struct product {
     grun_value *scale, *bias, *residual;
 } product;
 
-/* Whether `value` is a float32 product with that many uses. */
-static bool take_apart(const grun_value *value, int uses, product *out)
+/* The dense layer that `value` is a reshape of, if its rows stay whole; or else what makes `value`.
+ * Exporters flatten a sequence round each layer, which can as well take its input in the new shape.
+ */
+static const grun_ir_node *maker_of(const grun_measures *measures, const grun_value *value)
 {
     const grun_ir_node *node = value->producer;
+    for (int views = 0; node && node->op->traits & GRUN_OP_VIEW && views < MOST_VIEWS; views++)
+        node =
+            grun_is_read(measures, node->in[0], 1) && !node->guard ? node->in[0]->producer : NULL;
+    if (!node || node == value->producer || node->op != &grun_op_matmul || node->guard)
+        return value->producer;
+    const grun_matmul_attrs *attrs = node->attrs;
+    const grun_shape *weights = &node->in[1]->fact.shape, *shape = &value->fact.shape;
+    bool keeps_rows = weights->rank == 2 && grun_shape_count(weights) > 0 && shape->rank >= 2 &&
+                      shape->dims[shape->rank - 1] == weights->dims[!attrs->transpose_b];
+    return keeps_rows && !attrs->transpose_a && !attrs->epilogue.has_residual ? node
+                                                                              : value->producer;
+}
+
+/* The input of such a layer, in the shape that gives its result the shape wanted. */
+static grun_value *reshaped_input(grun_ir *ir, const product *p)
+{
+    int64_t terms = p->node->in[1]->fact.shape.dims[!!p->attrs.matmul.transpose_b];
+    grun_value *shape = GRUN_EMIT_WITH(ir, shape, &(grun_shape_attrs){ GRUN_I64 }, p->result);
+    grun_value *rows = GRUN_EMIT(ir, slice, shape, GRUN_INTS(ir, 0),
+                                 GRUN_INTS(ir, p->result->fact.shape.rank - 1));
+    shape = GRUN_EMIT(ir, concat, grun_ir_int(ir, 0), rows, GRUN_INTS(ir, terms));
+    return GRUN_EMIT(ir, reshape, p->node->in[0], shape);
+}
+
+/* Whether `value` is a float32 product with that many reads. If it is measured too, the old product
+ * stays behind for that, and must be one that need not run. */
+static bool take_apart(const grun_measures *measures, grun_value *value, int reads, product *out)
+{
+    const grun_ir_node *node = maker_of(measures, value);
     const grun_shape *shape = &value->fact.shape;
-    if (!node || value->fact.dtype != GRUN_F32 || shape->rank < 1 || value->uses != uses)
+    if (!node || value->fact.dtype != GRUN_F32 || shape->rank < 1 ||
+        !grun_is_read(measures, value, reads))
         return false;
     bool of_bytes = node->op == &grun_op_byte_conv || node->op == &grun_op_byte_matmul;
     if (of_bytes ? shape->dims[shape->rank - 1] < 0
                  : node->op != &grun_op_conv && node->op != &grun_op_matmul)
         return false;
-    *out = (product){ .node = node };
+    if (value->uses > reads && (of_bytes || node->guard))
+        return false;
+    *out = (product){ node, value };
     memcpy(&out->attrs, node->attrs, node->attrs_bytes);
     out->own_inputs = of_bytes ? 4 + out->attrs.bytes.has_offsets : 2;
     grun_value **next = node->in + out->own_inputs;
@@ -50,6 +87,11 @@ static grun_value *put_together(grun_ir *ir, product *p)
 {
     grun_value *in[8];
     memcpy(in, p->node->in, (size_t)p->own_inputs * sizeof(grun_value *));
+    if (p->result != p->node->out) {
+        if (ir->guard) /* the old product would have to run, to be measured */
+            return NULL;
+        in[0] = reshaped_input(ir, p);
+    }
     grun_ir_call call = { p->node->op, &p->attrs, p->node->attrs_bytes, in, p->own_inputs };
     grun_value *extras[] = { p->scale, p->bias, p->residual };
     for (size_t i = 0; i < GRUN_COUNT(extras); i++)
@@ -69,7 +111,7 @@ static bool is_linear(const product *p)
 
 static int64_t channels_of(const product *p)
 {
-    const grun_shape *shape = &p->node->out->fact.shape;
+    const grun_shape *shape = &p->result->fact.shape;
     return shape->dims[shape->rank - 1];
 }
 
@@ -81,8 +123,8 @@ static bool is_per_channel(const product *p, const grun_value *operand)
     double number;
     if (channels < 1)
         return false;
-    return grun_is_number(operand, p->node->out, &number) ||
-           (shape->rank >= 1 && shape->rank <= p->node->out->fact.shape.rank &&
+    return grun_is_number(operand, p->result, &number) ||
+           (shape->rank >= 1 && shape->rank <= p->result->fact.shape.rank &&
             grun_shape_count(shape) == channels && shape->dims[shape->rank - 1] == channels);
 }
 
@@ -141,7 +183,7 @@ static grun_value *fuse_bias(grun_ir *ir, product *p, grun_value *term, bool sub
 static grun_value *fuse_sum(grun_ir *ir, product *p, grun_value *term)
 {
     grun_value *fused = fuse_bias(ir, p, term, false);
-    if (fused || !is_linear(p) || !grun_shape_equal(&term->fact.shape, &p->node->out->fact.shape))
+    if (fused || !is_linear(p) || !grun_shape_equal(&term->fact.shape, &p->result->fact.shape))
         return fused;
     p->residual = term;
     return put_together(ir, p);
@@ -151,7 +193,7 @@ static grun_value *fuse_bound(grun_ir *ir, product *p, const grun_value *bound, 
 {
     grun_epilogue *epilogue = &p->attrs.epilogue;
     double number;
-    if (!grun_is_number(bound, p->node->out, &number) || isnan(number))
+    if (!grun_is_number(bound, p->result, &number) || isnan(number))
         return NULL;
     if (epilogue->activation == GRUN_ACTIVATION_NONE) {
         epilogue->activation = GRUN_ACTIVATION_CLAMP;
@@ -185,16 +227,17 @@ static grun_value *fuse_activation(grun_ir *ir, product *p, const grun_op *op)
 }
 
 /* select(0 < y, y, y * slope), where those are all the uses of y. */
-static grun_value *fuse_leak(grun_ir *ir, const grun_ir_node *node)
+static grun_value *fuse_leak(grun_ir *ir, const grun_measures *measures, const grun_ir_node *node)
 {
-    const grun_value *y = node->in[1];
+    grun_value *y = node->in[1];
     const grun_ir_node *test = grun_made_by(node->in[0], &grun_op_less);
     const grun_ir_node *leak = grun_made_by(node->in[2], &grun_op_mul);
     double zero, slope;
     product p;
-    if (!test || test->out->uses != 1 || test->in[1] != y || !grun_is_number(test->in[0], y, &zero) || zero != 0 ||
-        !leak || leak->out->uses != 1 || leak->in[0] != y || !grun_is_number(leak->in[1], y, &slope) ||
-        !take_apart(y, 3, &p) || p.attrs.epilogue.activation != GRUN_ACTIVATION_NONE)
+    if (!test || test->out->uses != 1 || test->in[1] != y ||
+        !grun_is_number(test->in[0], y, &zero) || zero != 0 || !leak || leak->out->uses != 1 ||
+        leak->in[0] != y || !grun_is_number(leak->in[1], y, &slope) ||
+        !take_apart(measures, y, 3, &p) || p.attrs.epilogue.activation != GRUN_ACTIVATION_NONE)
         return NULL;
     p.attrs.epilogue.activation = GRUN_ACTIVATION_LEAKY;
     p.attrs.epilogue.low = (float)slope;
@@ -202,11 +245,11 @@ static grun_value *fuse_leak(grun_ir *ir, const grun_ir_node *node)
 }
 
 /* Tries a commutative op with `x` as the product. */
-static grun_value *fuse_either(grun_ir *ir, const grun_op *op, const grun_value *x,
-                               grun_value *other)
+static grun_value *fuse_either(grun_ir *ir, const grun_measures *measures, const grun_op *op,
+                               grun_value *x, grun_value *other)
 {
     product p;
-    if (!take_apart(x, 1, &p))
+    if (!take_apart(measures, x, 1, &p))
         return NULL;
     if (op == &grun_op_mul)
         return fuse_scale(ir, &p, other);
@@ -215,32 +258,31 @@ static grun_value *fuse_either(grun_ir *ir, const grun_op *op, const grun_value 
     return fuse_bound(ir, &p, other, op == &grun_op_max);
 }
 
-static grun_value *fuse_node(grun_ir *ir, const grun_ir_node *node)
+static grun_value *fuse_node(grun_ir *ir, const grun_measures *measures, const grun_ir_node *node)
 {
     const grun_op *op = node->op;
     grun_value *const *in = node->in;
     product p;
-    if (node->inputs == 1 && take_apart(in[0], 1, &p))
+    if (node->inputs == 1 && take_apart(measures, in[0], 1, &p))
         return fuse_activation(ir, &p, op);
     if (op == &grun_op_select)
-        return fuse_leak(ir, node);
-    if (op == &grun_op_sub && take_apart(in[0], 1, &p))
+        return fuse_leak(ir, measures, node);
+    if (op == &grun_op_sub && take_apart(measures, in[0], 1, &p))
         return fuse_bias(ir, &p, in[1], true);
     if (op != &grun_op_add && op != &grun_op_mul && op != &grun_op_min && op != &grun_op_max)
         return NULL;
     /* Of two products prefer the later, which need not move far from its own input. */
     int first = in[1]->id > in[0]->id;
-    grun_value *fused = fuse_either(ir, op, in[first], in[!first]);
-    return fused ? fused : fuse_either(ir, op, in[!first], in[first]);
+    grun_value *fused = fuse_either(ir, measures, op, in[first], in[!first]);
+    return fused ? fused : fuse_either(ir, measures, op, in[!first], in[first]);
 }
 
 static void fuse(grun_ir *ir, grun_ir_node *node, void *context)
 {
-    (void)context;
-    grun_ir_replace(ir, node->out, fuse_node(ir, node));
+    grun_ir_replace(ir, node->out, fuse_node(ir, context, node));
 }
 
 void grun_fuse_epilogues(grun_ir *ir)
 {
-    grun_ir_rewrite(ir, fuse, NULL);
+    grun_ir_rewrite_measured(ir, fuse);
 }

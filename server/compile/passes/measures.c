@@ -62,6 +62,44 @@ int *grun_count_measures(grun_ir *ir)
     return measures;
 }
 
+struct grun_measures {
+    grun_rule rule;
+    GRUN_VEC(int) counts; /* by the id of a value */
+};
+
+static int measures_of(const grun_measures *measures, const grun_value *value)
+{
+    return (size_t)value->id < measures->counts.count ? measures->counts.items[value->id] : 0;
+}
+
+/* A replacement is measured in its turn. */
+static void apply_measured(grun_ir *ir, grun_ir_node *node, void *context)
+{
+    grun_measures *measures = context;
+    measures->rule(ir, node, measures);
+    const grun_value *with = node->outputs == 1 ? node->out->replacement : NULL;
+    if (!with)
+        return;
+    while (measures->counts.count <= (size_t)with->id)
+        if (!GRUN_IR_TRY(ir, GRUN_PUSH(&measures->counts, 0, &ir->error)))
+            return;
+    measures->counts.items[with->id] += measures_of(measures, node->out);
+}
+
+void grun_ir_rewrite_measured(grun_ir *ir, grun_rule rule)
+{
+    grun_measures measures = { rule, { .items = grun_count_measures(ir) } };
+    measures.counts.count = measures.counts.capacity = (size_t)ir->values;
+    if (measures.counts.items)
+        grun_ir_rewrite(ir, apply_measured, &measures);
+    grun_free(measures.counts.items);
+}
+
+bool grun_is_read(const grun_measures *measures, const grun_value *value, int times)
+{
+    return value->uses - measures_of(measures, value) == times;
+}
+
 /* An op that may fail on the elements of its inputs must run. */
 static bool is_only_measured(const grun_ir_node *node, const int *measures)
 {

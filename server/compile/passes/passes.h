@@ -29,6 +29,7 @@ void grun_spare_measured(grun_ir *ir);
 void grun_fuse_activations(grun_ir *ir);
 void grun_scale_sums(grun_ir *ir);
 void grun_narrow_to_ends(grun_ir *ir);
+void grun_join_transposes(grun_ir *ir);
 void grun_fuse_epilogues(grun_ir *ir);
 void grun_requantise(grun_ir *ir);
 void grun_absorb_terms(grun_ir *ir);
@@ -50,6 +51,14 @@ void grun_ir_replace(grun_ir *ir, grun_value *output, grun_value *with);
 /* By the id of each value, how many of its uses are by an unguarded Shape. The caller frees it.
  * NULL, with the failure recorded, if there is no memory. */
 int *grun_count_measures(grun_ir *ir);
+
+/* Rewrites with a context for grun_is_read(). */
+void grun_ir_rewrite_measured(grun_ir *ir, grun_rule rule);
+
+/* Whether a value has so many uses besides those by Shape, which grun_spare_measured() can serve
+ * without it. */
+typedef struct grun_measures grun_measures;
+bool grun_is_read(const grun_measures *measures, const grun_value *value, int times);
 
 /* The call that would add `node` again. */
 grun_ir_call grun_ir_call_of(const grun_ir_node *node);

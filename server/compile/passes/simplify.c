@@ -29,8 +29,8 @@ static void simplify(grun_ir *ir)
 {
     static void (*const passes[])(grun_ir *) = {
         grun_ir_sweep,
-        grun_absorb_swaps, /* before folding would copy tied weights to
-                              transpose them */
+        /* Before folding would copy tied weights to transpose them. */
+        grun_absorb_swaps,
         grun_fold_constants,
         grun_keep_bytes,
         simplify_bodies,
@@ -46,13 +46,16 @@ static void simplify(grun_ir *ir)
         grun_spare_measured,
         grun_fuse_activations,
         grun_narrow_to_ends,
+        grun_join_transposes,
         grun_spare_measured,
         grun_scale_sums,
         grun_fuse_epilogues,
+        grun_spare_measured,
         grun_requantise,
         grun_absorb_padding, /* that a requantisation hid */
         grun_absorb_terms,
-        grun_fuse_maps, /* last, since no other pass looks inside a map */
+        /* Last, since no other pass looks inside a map. */
+        grun_fuse_maps,
         grun_ir_sweep,
     };
     for (size_t i = 0; i < GRUN_COUNT(passes) && ir->status == GRUN_OK; i++)

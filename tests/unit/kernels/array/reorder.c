@@ -30,28 +30,61 @@ static const grun_case space_to_batch_cases[] = {
 };
 GRUN_TEST_OP(space_to_batch, space_to_batch_cases)
 
+/* In a random order, which it gives too. */
+static grun_tensor shuffle_axes(const grun_tensor *x, grun_tensor *permutation)
+{
+    grun_shape shape = x->shape;
+    int64_t order[GRUN_MAX_RANK] = { 0 }, from[GRUN_MAX_RANK];
+    for (int i = 0; i < shape.rank; i++) {
+        int64_t other = grun_random_int(0, i);
+        order[i] = order[other];
+        order[other] = i;
+    }
+    for (int i = 0; i < shape.rank; i++)
+        shape.dims[i] = x->shape.dims[order[i]];
+    grun_tensor moved = grun_test_tensor(x->dtype, shape);
+    EACH_INDEX (at, &shape) {
+        for (int i = 0; i < shape.rank; i++)
+            from[order[i]] = at[i];
+        move_element(&moved, at, x, from);
+    }
+    *permutation = grun_test_ints(order, shape.rank);
+    return moved;
+}
+
 GRUN_TEST(transpose_matches_reference)
 {
     for (int round = 0; round < 3 * ROUNDS; round++) {
-        grun_tensor x = random_input(0, round);
-        grun_shape shape = x.shape;
-        int64_t order[GRUN_MAX_RANK] = { 0 }, from[GRUN_MAX_RANK];
-        for (int i = 0; i < shape.rank; i++) {
-            int64_t other = grun_random_int(0, i);
-            order[i] = order[other];
-            order[other] = i;
-        }
-        for (int i = 0; i < shape.rank; i++)
-            shape.dims[i] = x.shape.dims[order[i]];
-        grun_tensor want = grun_test_tensor(x.dtype, shape);
-        EACH_INDEX (at, &shape) {
-            for (int i = 0; i < shape.rank; i++)
-                from[order[i]] = at[i];
-            move_element(&want, at, &x, from);
-        }
-        CHECK(transpose, NULL, &want, x, grun_test_ints(order, shape.rank));
+        grun_tensor x = random_input(0, round), order, want = shuffle_axes(&x, &order);
+        CHECK(transpose, NULL, &want, x, order);
     }
 }
+
+GRUN_TEST(retranspose_matches_reference)
+{
+    static const int64_t factors[] = { 2, 2, 2, 3, 5 };
+    for (int round = 0; round < 3 * ROUNDS; round++) {
+        grun_shape shapes[2];
+        for (grun_shape *shape = shapes; shape < shapes + 2; shape++) {
+            *shape = GRUN_SHAPE(1, 1, 1, 1);
+            shape->rank = (int)grun_random_int(1, 4);
+            for (size_t i = 0; i <= round % GRUN_COUNT(factors); i++)
+                shape->dims[grun_random_int(0, shape->rank - 1)] *= factors[i];
+        }
+        grun_tensor x = grun_random_tensor(GRUN_F32, shapes[0]), first, second;
+        grun_tensor between = shuffle_axes(&x, &first);
+        between.shape = shapes[1];
+        grun_tensor want = shuffle_axes(&between, &second);
+        CHECK(retranspose, NULL, &want, x, first, grun_test_ints(shapes[1].dims, shapes[1].rank),
+              second);
+    }
+}
+
+static const grun_case retranspose_cases[] = {
+    { "too few", .in = "i8[2,3]; i32[2] 1 0; i32[1] 5; i32[1] 0", GRUN_INVALID("cannot reshape") },
+    { "open", .in = "i8[2,3]; i32[2] 1 0; i32[1] -1; i32[1] 0", GRUN_INVALID("negative") },
+};
+GRUN_TEST_OP(retranspose, retranspose_cases)
 
 /* Sides at and around those that have loops of their own, and longer than a tile. */
 GRUN_TEST(matrices_transpose_on_every_instruction_set)
