@@ -6,7 +6,7 @@
 /* Lanes are in groups of `count`, a power of two. Lane i of each group of the result combines that
  * group of x[i]. Overwrites `x`. */
 GRUN_INLINE grun_vf32 grun_vfold_groups(grun_vf32 *x, int count,
-                                      grun_vf32 (*combine)(grun_vf32, grun_vf32))
+                                        grun_vf32 (*combine)(grun_vf32, grun_vf32))
 {
 #pragma GCC unroll 4
     for (int distance = count / 2; distance > 0; distance /= 2) {
