@@ -22,6 +22,7 @@
 #define FEW_OUTPUTS 32
 
 #define SEGMENT_FLOATS (6 << 10)
+#define SHORT_LINE_FLOATS 512
 #define SEGMENTS_PER_THREAD 4
 
 /* Packed, it is a series of panels. Each is [terms / fold][its columns][fold], with its columns
@@ -32,7 +33,7 @@ typedef struct filter_layout {
 
 static size_t vectors_for(const filter_layout *f, size_t columns)
 {
-    return GRUN_CEIL_DIV(columns << f->log_fold, f->lanes);
+    return ((columns << f->log_fold) + f->lanes - 1) >> __builtin_ctzl(f->lanes);
 }
 
 static size_t floats_for(const filter_layout *f, size_t columns)
@@ -79,7 +80,11 @@ static size_t run_depth(const grun_geometry *g)
 static size_t cost_of(const filter_layout *f)
 {
     size_t vectors = vectors_for(f, f->columns), steps = f->terms >> f->log_fold;
-    return steps * vectors + (vectors == 1 ? steps / 4 : 0) + (f->log_fold ? 3 * vectors : 0);
+    return steps * vectors + (vectors == 1 ? steps / 4 : 0) +
+           (f->log_fold > 2 ? 8
+            : f->log_fold   ? 3
+                            : 0) *
+               vectors;
 }
 
 static filter_layout layout_of(const grun_conv *conv)
@@ -87,9 +92,11 @@ static filter_layout layout_of(const grun_conv *conv)
     filter_layout best = { conv->taps * conv->group_inputs, conv->outputs,
                            grun_small_conv_code()->lanes };
     filter_layout f = best;
-    while (++f.log_fold < GRUN_SMALL_FOLDS && run_depth(&conv->geometry) % (1U << f.log_fold) == 0)
-        if (cost_of(&f) < cost_of(&best))
+    for (size_t way = 1; way < GRUN_SMALL_FOLDS; way++) {
+        f.log_fold = way < GRUN_SMALL_FOLDS - 1 ? way : (size_t)__builtin_ctzl(f.lanes);
+        if (run_depth(&conv->geometry) % (1U << f.log_fold) == 0 && cost_of(&f) < cost_of(&best))
             best = f;
+    }
     return best;
 }
 
@@ -113,7 +120,8 @@ typedef struct params {
     filter_layout filter;
     const float *packed;
     size_t segment_pixels, line_segments, segments, grain;
-    grun_span inner;       /* whole tiles of a line that read no padding, if there are many */
+    grun_span inner; /* whole tiles of a line that read no padding, if there are many */
+    size_t line_runs, line_floats;
     size_t staging_floats; /* for each thread */
 } params;
 
@@ -123,28 +131,53 @@ static int64_t span_of(const grun_axis *x, size_t pixels)
     return ((int64_t)pixels - 1) * x->stride + (x->taps - 1) * x->dilation + 1;
 }
 
-static void locate_runs(const grun_geometry *g, const float *image, const grun_pixel *at,
-                        size_t pixels, const float **runs, float *staging)
+/* A thread's copies of the lines under a segment. The next line of the result may find some there.
+ */
+typedef struct stage {
+    float *copies;
+    int64_t first, span;     /* the pixels of each line */
+    int64_t lines[MAX_RUNS]; /* as grun_geometry_line() gives them, or NOTHING */
+} stage;
+
+#define NOTHING (-2)
+
+static const float *line_at(const params *p, const float *image, int64_t line, stage *s,
+                            size_t slot)
 {
+    const grun_geometry *g = &p->geometry;
+    if (line >= 0 && s->first >= 0 && s->first + s->span <= g->x.inputs)
+        return image + line + s->first * g->channels;
+    float *copy = s->copies + slot * p->line_floats;
+    if (s->lines[slot] != line) {
+        grun_span real = grun_axis_clip(&g->x, s->first, 1, s->span);
+        if (line < 0 || real.begin == real.end)
+            real = (grun_span){ 0 };
+        else
+            image += line + (s->first + real.begin) * g->channels;
+        p->code->pad(copy, image, real.begin * g->channels, (real.end - real.begin) * g->channels,
+                     (s->span - real.end) * g->channels);
+        s->lines[slot] = line;
+    }
+    return copy;
+}
+
+static void locate_runs(const params *p, const float *image, const grun_pixel *at, size_t pixels,
+                        const float **runs, stage *s)
+{
+    const grun_geometry *g = &p->geometry;
     int64_t first = grun_axis_input(&g->x, at->x, 0), span = span_of(&g->x, pixels);
-    grun_span inside = grun_axis_clip(&g->x, first, 1, span);
-    size_t pixel_bytes = g->channels * sizeof(float);
+    if (first != s->first || span != s->span)
+        for (int64_t i = 0; i < g->z.taps * g->y.taps; i++)
+            s->lines[i] = NOTHING;
+    s->first = first;
+    s->span = span;
+    int64_t turn = at->y * g->y.stride % g->y.taps;
     for (int64_t z = 0; z < g->z.taps; z++) {
         for (int64_t y = 0; y < g->y.taps; y++) {
-            int64_t line = grun_geometry_line(g, at, z, y);
-            grun_span real = line < 0 ? (grun_span){ 0 } : inside;
-            const float *from = image;
-            if (real.begin < real.end)
-                from += line + (first + real.begin) * g->channels;
-            if (real.end - real.begin < span) {
-                memset(staging, 0, real.begin * pixel_bytes);
-                memcpy(staging + real.begin * g->channels, from,
-                       (real.end - real.begin) * pixel_bytes);
-                memset(staging + real.end * g->channels, 0, (span - real.end) * pixel_bytes);
-                from = staging;
-                staging += span * g->channels;
-            }
-            for (size_t run = 0; run < runs_in_line(g); run++)
+            size_t slot =
+                (size_t)(z * g->y.taps + y + turn - (y + turn < g->y.taps ? 0 : g->y.taps));
+            const float *from = line_at(p, image, grun_geometry_line(g, at, z, y), s, slot);
+            for (size_t run = 0; run < p->line_runs; run++)
                 *runs++ = from + run * g->x.dilation * g->channels;
         }
     }
@@ -153,11 +186,12 @@ static void locate_runs(const grun_geometry *g, const float *image, const grun_p
 static void multiply_panels(const params *p, grun_segment *segment, const grun_target *target)
 {
     const filter_layout *f = &p->filter;
+    size_t way = GRUN_MIN(f->log_fold, GRUN_SMALL_FOLDS - 1);
     segment->weights = p->packed;
     for (size_t column = 0; column < f->columns; column += segment->columns) {
         segment->columns = panel_columns(f, column);
         segment->target = grun_target_at(target, 0, column);
-        p->code->multiply[f->log_fold][vectors_for(f, segment->columns) - 1](segment);
+        p->code->multiply[way][vectors_for(f, segment->columns) - 1](segment);
         segment->weights += floats_for(f, segment->columns);
     }
     if (grun_activation_is_smooth(target->activation))
@@ -189,12 +223,12 @@ static void convolve_segments(void *context, size_t begin, size_t end, int threa
     grun_segment segment = { runs, p->filter.terms / run_depth(g), run_depth(g),
                              .step = (size_t)g->x.stride * g->channels };
     grun_target whole = grun_target_of(&p->epilogue, args, p->filter.columns);
+    stage staged = { (float *)args->scratch + thread * p->staging_floats };
     size_t row = first_row(p, begin), end_row = first_row(p, end);
     grun_pixel at = grun_geometry_output(g, row);
     for (; row < end_row; row += segment.pixels) {
         segment.pixels = pixels_from(p, at.x);
-        locate_runs(g, args->in[0], &at, segment.pixels, runs,
-                    (float *)args->scratch + thread * p->staging_floats);
+        locate_runs(p, args->in[0], &at, segment.pixels, runs, &staged);
         grun_target target = grun_target_at(&whole, row, 0);
         multiply_panels(p, &segment, &target);
         grun_geometry_advance(g, &at, (int64_t)segment.pixels);
@@ -225,10 +259,11 @@ static void plan_segments(params *p, size_t pixels, size_t threads)
     grun_span inner = grun_axis_inner(&g->x);
     inner.begin = GRUN_ROUND_UP(inner.begin, (int64_t)even);
     inner.end -= inner.end < g->x.outputs ? inner.end % (int64_t)even : 0;
-    if (inner.end - inner.begin >= 2 * (int64_t)even)
+    if (inner.end - inner.begin >= 2 * (int64_t)even && width * g->channels > SHORT_LINE_FLOATS)
         p->inner = inner;
-    p->staging_floats = GRUN_ROUND_UP(lines * span_of(&g->x, p->segment_pixels) * g->channels,
-                                      GRUN_ALIGNMENT / sizeof(float));
+    p->line_floats = GRUN_ROUND_UP(span_of(&g->x, p->segment_pixels) * g->channels + p->code->lanes,
+                                   p->code->lanes);
+    p->staging_floats = lines * p->line_floats;
 }
 
 grun_status grun_small_conv_prepare(grun_prepare *op, const grun_conv *conv,
@@ -250,6 +285,7 @@ grun_status grun_small_conv_prepare(grun_prepare *op, const grun_conv *conv,
     GRUN_TRY(grun_prepare_packed(op, 1, &packing, &packed, err));
     p->packed = packed;
 
+    p->line_runs = runs_in_line(g);
     size_t threads = (size_t)grun_pool_threads();
     plan_segments(p, conv->pixels, threads);
     op->scratch_bytes = threads * p->staging_floats * sizeof(float);

@@ -7,7 +7,7 @@
 #include "kernels/nn/product.h"
 #include "kernels/simd/isa.h"
 
-#define GRUN_SMALL_FOLDS 3 /* 1, 2 and 4 */
+#define GRUN_SMALL_FOLDS 4 /* 1, 2, 4 and a whole vector */
 #define GRUN_SMALL_VECTORS 3
 
 /* Adjacent output pixels, and one panel of the filter. */
@@ -23,7 +23,9 @@ typedef struct grun_segment {
 typedef struct grun_small_conv {
     size_t lanes;
     size_t even_pixels; /* a multiple of this many wastes no time */
-    /* By the logarithm of the fold, and vectors - 1. */
+    /* By fold, and vectors - 1. */
     void (*multiply[GRUN_SMALL_FOLDS][GRUN_SMALL_VECTORS])(const grun_segment *segment);
+    /* Copies `count` floats between so many zeros. It may write a vector more. */
+    void (*pad)(float *to, const float *from, size_t before, size_t count, size_t after);
 } grun_small_conv;
 GRUN_SIMD_DECLARE(grun_small_conv, grun_small_conv_code)

@@ -5,7 +5,6 @@
 #include "kernels/simd/vector_folds.h"
 
 #define MAX_ROWS 8
-#define MAX_FOLD 4
 #define ROWS(vectors) (GRUN_REGISTERS > 16 || (vectors) == 1 ? MAX_ROWS : 12 / (vectors))
 
 /* Constant in each kernel. */
@@ -23,9 +22,9 @@ GRUN_INLINE grun_vf32 unfold(const grun_vf32 *sums, size_t count, size_t fold)
 {
     if (fold == 1)
         return sums[0];
-    grun_vf32 x[MAX_FOLD];
+    grun_vf32 x[GRUN_LANES];
     GRUN_UNROLLED (v, fold)
-        x[v] = sums[v % count];
+        x[v] = sums[GRUN_MIN(v % 4, count - 1)]; /* repeats cost nothing */
     int32_t columns = (int32_t)(GRUN_LANES / fold);
     return grun_vpermute(grun_vfold_groups(x, (int)fold, add),
                          grun_vlanes() % columns * (int32_t)fold + grun_vlanes() / columns);
@@ -72,39 +71,49 @@ GRUN_INLINE void multiply_tile(const grun_segment *s, size_t row, tile_shape sha
     finish(s, row, sums, shape);
 }
 
-GRUN_INLINE void multiply(const grun_segment *segment, size_t vectors, size_t fold)
+/* The segment is not copied, or the compiler would keep its fields in registers that sums need. */
+GRUN_INLINE void multiply(const grun_segment *s, size_t vectors, size_t fold)
 {
-    grun_segment s = *segment; /* which no store can alias */
-    s.target.adds = false;
     size_t row = 0;
-    for (; row + ROWS(vectors) <= s.pixels; row += ROWS(vectors))
-        multiply_tile(&s, row, (tile_shape){ ROWS(vectors), vectors, fold });
-    size_t left = s.pixels - row;
+    for (; row + ROWS(vectors) <= s->pixels; row += ROWS(vectors))
+        multiply_tile(s, row, (tile_shape){ ROWS(vectors), vectors, fold });
+    size_t left = s->pixels - row;
     if (ROWS(vectors) > 4 && left & 4)
-        multiply_tile(&s, row, (tile_shape){ 4, vectors, fold });
+        multiply_tile(s, row, (tile_shape){ 4, vectors, fold });
     if (left & 2)
-        multiply_tile(&s, row + (left & 4), (tile_shape){ 2, vectors, fold });
+        multiply_tile(s, row + (left & 4), (tile_shape){ 2, vectors, fold });
     if (left & 1)
-        multiply_tile(&s, s.pixels - 1, (tile_shape){ 1, vectors, fold });
+        multiply_tile(s, s->pixels - 1, (tile_shape){ 1, vectors, fold });
 }
 
-#define EACH_WIDTH(X, log_fold) \
-    X(log_fold, 1)              \
-    X(log_fold, 2)              \
-    X(log_fold, 3)
-#define EACH_KERNEL(X) EACH_WIDTH(X, 0) EACH_WIDTH(X, 1) EACH_WIDTH(X, 2)
+#define EACH_WIDTH(X, way) \
+    X(way, 1)              \
+    X(way, 2)              \
+    X(way, 3)
+#define EACH_KERNEL(X) EACH_WIDTH(X, 0) EACH_WIDTH(X, 1) EACH_WIDTH(X, 2) EACH_WIDTH(X, 3)
 
-#define DEFINE_KERNEL(log_fold, vectors)                                     \
-    static void multiply_##log_fold##_##vectors(const grun_segment *segment) \
-    {                                                                        \
-        multiply(segment, vectors, 1 << (log_fold));                         \
+#define DEFINE_KERNEL(way, vectors)                                      \
+    static void multiply_##way##_##vectors(const grun_segment *segment)  \
+    {                                                                    \
+        multiply(segment, vectors, (way) < 3 ? 1 << (way) : GRUN_LANES); \
     }
 EACH_KERNEL(DEFINE_KERNEL)
 
-#define LIST_KERNEL(log_fold, vectors) [log_fold][(vectors)-1] = multiply_##log_fold##_##vectors,
+static void pad(float *to, const float *from, size_t before, size_t count, size_t after)
+{
+    for (size_t i = 0; i < before; i += GRUN_LANES)
+        grun_vstore(to + i, grun_vsplat(0));
+    to += before;
+    GRUN_EACH_VECTOR(i, lanes, count, grun_vstore(to + i, grun_vload_some(from + i, lanes)));
+    for (size_t i = 0; i < after; i += GRUN_LANES)
+        grun_vstore(to + count + i, grun_vsplat(0));
+}
+
+#define LIST_KERNEL(way, vectors) [way][(vectors)-1] = multiply_##way##_##vectors,
 
 const grun_small_conv GRUN_SIMD(grun_small_conv_code) = {
     .lanes = GRUN_LANES,
     .even_pixels = ROWS(2) == MAX_ROWS ? MAX_ROWS : 12,
     .multiply = { EACH_KERNEL(LIST_KERNEL) },
+    .pad = pad,
 };

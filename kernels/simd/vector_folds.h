@@ -29,11 +29,13 @@ GRUN_INLINE grun_vf32 grun_vfold_each(grun_vf32 x[GRUN_LANES],
     return grun_vfold_groups(x, GRUN_LANES, combine);
 }
 
-/* The same `count` floats in each group of that many lanes: 1, 2 or 4. */
+/* The same `count` floats in each group of that many lanes: 1, 2, 4 or all. */
 GRUN_INLINE grun_vf32 grun_vload_repeated(const float *from, size_t count)
 {
     if (count == 1)
         return grun_vsplat(*from);
+    if (count == GRUN_LANES)
+        return grun_vload(from);
     if (count == 2) {
         typedef uint64_t pairs __attribute__((vector_size(4 * GRUN_LANES)));
         uint64_t pair;

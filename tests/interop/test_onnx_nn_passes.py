@@ -141,6 +141,22 @@ def test_a_lone_pool_stays_channels_first(kernels, op, space):
         assert ran == [op] if rank < 3 else op in ran
 
 
+@pytest.mark.parametrize(
+    ("begin", "end", "axis", "step", "dropped"),
+    [
+        (0, 6, 1, 1, True),
+        (-9, 99, -1, 1, True),
+        (0, 5, 1, 1, False),
+        (-1, -9, 1, -1, False),
+        (0, 2, 0, 1, False),
+    ],
+)
+def test_a_slice_of_everything_is_dropped(kernels, begin, end, axis, step, dropped):
+    net = Net(3, 6, 4)
+    x = net("Slice", net("Abs", "x"), *np.int64([[begin], [end], [axis], [step]]))
+    assert ("SliceAxes" not in kernels(net, net("Neg", x))) == dropped
+
+
 def shuffled(net, x, parts, order, shape):
     x = net("Transpose", net("Reshape", x, np.int64([-1, *parts])), perm=order)
     return net("Reshape", x, np.int64([-1, *shape]))

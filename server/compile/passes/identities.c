@@ -9,6 +9,24 @@ static bool is_one(const grun_value *value, const grun_value *other)
     return grun_is_number(value, other, &number) && number == 1;
 }
 
+/* Whether a SliceAxes goes forward, and leaves each of its axes as long as it was. */
+static bool slices_all(const grun_ir_node *node)
+{
+    const grun_shape *from = &node->in[0]->fact.shape, *to = &node->out->fact.shape;
+    grun_ints axes, steps = { 0 };
+    if (from->rank < 1 || !grun_fact_known(&node->in[1]->fact) ||
+        !grun_fact_known(&node->in[2]->fact) || !grun_is_ints(node->in[3], &axes) ||
+        (node->inputs > 4 && !grun_is_ints(node->in[4], &steps)))
+        return false;
+    for (int i = 0; i < axes.count; i++) {
+        int64_t axis = axes.items[i] + (axes.items[i] < 0 ? from->rank : 0);
+        if (from->dims[axis] < 0 || from->dims[axis] != to->dims[axis] ||
+            (i < steps.count && steps.items[i] < 0))
+            return false;
+    }
+    return true;
+}
+
 static grun_value *same_as(const grun_ir_node *node)
 {
     const grun_op *op = node->op;
@@ -17,6 +35,8 @@ static grun_value *same_as(const grun_ir_node *node)
         return in[0];
     if (op == &grun_op_mul && is_one(in[0], in[1]))
         return in[1];
+    if (op == &grun_op_slice_axes && slices_all(node))
+        return in[0];
 
     bool keeps_elements = op->traits & GRUN_OP_VIEW || op == &grun_op_broadcast;
     if (keeps_elements && in[0]->fact.dtype == node->out->fact.dtype &&

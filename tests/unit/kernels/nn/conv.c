@@ -217,6 +217,13 @@ GRUN_TEST_ROWS(random_filter_gradients, floats)
             1, 1                                  \
         }                                         \
     }
+#define CUBE(stride, dilation)                  \
+    {                                           \
+        3, GRUN_PADDING_SAME, { stride, 1, 1 }, \
+        {                                       \
+            dilation, 1, 1                      \
+        }                                       \
+    }
 #define PADDED(top, left, bottom, right)                             \
     {                                                                \
         2, GRUN_PADDING_EXPLICIT, { 1, 1 }, { 1, 1 }, { top, left }, \
@@ -240,6 +247,8 @@ static const layer large_layers[] = {
     { GRUN_F32, 1, { 13, 11 }, { 1, 1 }, 1, 142, 40, SQUARE(1) },
     { GRUN_F32, 1, { 9, 15 }, { 1, 1 }, 1, 200, 20, SQUARE(2) },
     { GRUN_F32, 1, { 4, 300 }, { 3, 3 }, 1, 32, 3, SQUARE(1) },
+    { GRUN_F32, 2, { 6, 13 }, { 3, 3 }, 1, 48, 1, SQUARE(1) },
+    { GRUN_F32, 1, { 5, 15 }, { 5, 5 }, 1, 64, 5, SQUARE(2) },
     { GRUN_F32, 1, { 3, 90 }, { 2, 7 }, 1, 12, 9, PADDED(0, 30, 1, 17) },
     /* Depthwise, with lines that are taken in parts. */
     { GRUN_F32, 1, { 4, 40 }, { 2, 9 }, 20, 1, 1, SQUARE(1) },
@@ -257,8 +266,13 @@ static const layer large_layers[] = {
     { GRUN_F32, 1, { 5, 33 }, { 2, 5 }, 11, 2, 2, SQUARE(1) },
     /* Winograd's squares of 2 and of 4, in shared chunks and in a thread's own. */
     { GRUN_F32, 1, { 9, 11 }, { 3, 3 }, 1, 35, 70, SQUARE(1) },
-    { GRUN_F32, 1, { 25, 30 }, { 3, 3 }, 1, 16, 18, SQUARE(1) },
-    { GRUN_F32, 1, { 25, 30 }, { 3, 3 }, 1, 48, 17, SQUARE(1) },
+    { GRUN_F32, 1, { 25, 30 }, { 3, 3 }, 1, 25, 18, SQUARE(1) },
+    { GRUN_F32, 1, { 25, 30 }, { 3, 3 }, 1, 64, 17, SQUARE(1) },
+    { GRUN_F32, 2, { 9, 8 }, { 3, 3 }, 3, 35, 19, SQUARE(1) },
+    { GRUN_F32, 1, { 24, 22 }, { 3, 3 }, 2, 72, 24, SQUARE(1) },
+    { GRUN_F32, 1, { 4, 22, 23 }, { 3, 3, 3 }, 1, 25, 16, CUBE(1, 1) },
+    { GRUN_F32, 2, { 5, 8, 7 }, { 2, 3, 3 }, 2, 18, 17, CUBE(2, 1) },
+    { GRUN_F32, 1, { 5, 7, 8 }, { 3, 3, 3 }, 1, 20, 16, CUBE(1, 2) },
     { GRUN_F32, 1, { 8, 8 }, { 3, 3 }, 1, 520, 33, SQUARE(1) },
     { GRUN_F32, 5, { 14, 13 }, { 3, 3 }, 1, 32, 32, PADDED(0, 3, 2, 0) },
     { GRUN_F32, 1, { 27, 26 }, { 3, 3 }, 1, 64, 40, SQUARE(1) },
