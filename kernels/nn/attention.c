@@ -289,6 +289,7 @@ static void plan_product(grun_gemm both[2], const params *p, size_t a_stride, gr
             .packed = p->packs,
             .a_stride = a_stride,
             .serial = true,
+            .b_is_own = true,
         };
         grun_gemm_plan(&both[is_short]);
     }

@@ -132,8 +132,9 @@ static uintptr_t foresee(const row_block *rows, uintptr_t block, uintptr_t next)
 static void aim_ahead(const grun_gemm *g, const row_block *rows, size_t tiles, grun_gemm_tile *tile)
 {
     uintptr_t block = tile->ahead = (uintptr_t)tile->b;
-    if (!g->packed && (g->packs || tile->b_stride > tile->columns))
-        return; /* what follows the block in memory is not the next */
+    bool is_stacked = g->b.count > 1 && !g->packs && tile->b_stride == tile->columns;
+    if (g->b_is_own || !(g->packed || is_stacked))
+        return; /* what follows the block in memory is not wanted */
     size_t row_bytes = tile->b_stride * sizeof(float);
     tile->ahead += tile->runs * tile->depth * row_bytes;
     if (g->packed && !g->serial)

@@ -16,6 +16,9 @@ typedef struct grun_gemm {
     /* Where the results of product i start in the target: i times each of these. */
     size_t row_step, column_step;
     bool serial; /* keeps to the calling thread */
+    /* B lies in the thread's scratch. Fetching what follows it would take another's from that one.
+     */
+    bool b_is_own;
 
     /* Set by grun_gemm_plan(). */
     size_t scratch_bytes;
