@@ -109,13 +109,14 @@ static void finish_integers(const grun_byte_columns *c, const grun_vu32 *sums, s
 void GRUN_SIMD(grun_byte_finish)(const grun_byte_columns *c, const grun_vu32 *sums, size_t row,
                                  size_t rows)
 {
+    size_t vectors = GRUN_CEIL_DIV(c->count, GRUN_LANES);
     if (c->target.attrs->result == GRUN_I32)
         finish_integers(c, sums, row, rows);
     else if (c->target.attrs->result == GRUN_F32)
         finish_floats(c, sums, row, rows);
     else
         GRUN_UNROLLED (v, WIDEST)
-            for (size_t r = 0; GRUN_CEIL_DIV(c->count, GRUN_LANES) == v + 1 && r < rows; r++)
+            for (size_t r = 0; vectors == v + 1 && r < rows; r++)
                 grun_byte_round(c, sums + r * WIDEST, row + r, 1, v + 1, c->target.residual, false);
 }
 
@@ -123,8 +124,8 @@ void GRUN_SIMD(grun_byte_finish_row)(const grun_byte_target *target, const uint3
                                      size_t columns)
 {
     for (size_t i = 0; i < columns; i += WIDTH) {
-        grun_byte_columns c;
-        grun_vu32 some[WIDEST];
+        grun_byte_columns c = { 0 };
+        grun_vu32 some[WIDEST] = { 0 };
         aim(&c, target, i, GRUN_MIN(WIDTH, columns - i));
         memcpy(some, sums + i, GRUN_ROUND_UP(c.count, GRUN_LANES) * sizeof *sums);
         GRUN_SIMD(grun_byte_finish)(&c, some, 0, 1);
