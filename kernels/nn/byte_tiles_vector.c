@@ -2,7 +2,9 @@
 #include "kernels/nn/byte_epilogue_vector.h"
 
 #define MAX_VECTORS ((size_t)GRUN_REGISTERS / 8)
-#define TILE_ROWS(vectors) GRUN_MIN(MAX_ROWS, GRUN_REGISTERS * 3 / 4 / (vectors))
+/* Without an instruction for pairs, a step needs registers of its own. */
+#define MAX_SUMS (GRUN_VDOT_MAY_BE_NATIVE ? GRUN_REGISTERS * 3 / 4 : GRUN_REGISTERS / 2)
+#define TILE_ROWS(vectors) GRUN_MIN(MAX_ROWS, MAX_SUMS / (vectors))
 #define CACHE_LINE 64
 
 typedef struct job {
@@ -76,17 +78,14 @@ GRUN_INLINE void sum_tile(job *j, grun_vu32 *sums, size_t rows, size_t vectors, 
         sums[r * vectors + v] = grun_vsettled(sums[r * vectors + v]);
 }
 
-/* They are seldom in this core's cache, and are often where the residual is. */
-GRUN_INLINE void prefetch_results(const grun_byte_columns *c, size_t row, size_t rows,
-                                  size_t vectors)
+/* Floats are seldom in this core's cache, and are often where the residual is. */
+GRUN_INLINE void prefetch_floats(const grun_byte_columns *c, size_t row, size_t rows,
+                                 size_t vectors)
 {
     const grun_byte_target *t = &c->target;
     if (t->attrs->result == GRUN_F32)
         GRUN_EACH_SUM (r, v)
             __builtin_prefetch((float *)t->out + (row + r) * t->stride + v * GRUN_LANES, 1);
-    else
-        GRUN_UNROLLED (r, rows)
-            __builtin_prefetch((uint8_t *)t->out + (row + r) * t->stride, 1);
 }
 
 /* The way out for sums that cannot be rounded in registers. */
@@ -104,7 +103,7 @@ GRUN_INLINE void run_tiles(job *j, size_t count, size_t rows, size_t vectors, bo
     for (; count--; j->done += rows) {
         size_t row = j->block->row + j->done;
         grun_vu32 sums[MAX_ROWS * MAX_VECTORS];
-        prefetch_results(c, row, rows, vectors);
+        prefetch_floats(c, row, rows, vectors);
         sum_tile(j, sums, rows, vectors, wide);
         if (!c->tame)
             spill(j, sums, rows, vectors);

@@ -159,6 +159,13 @@ GRUN_INLINE grun_vu32 grun_vsettled(grun_vu32 sum)
 
 /* ---- Conversions */
 
+/* The lanes of two vectors of unsigned integers that have these numbers. */
+#if defined(__clang__)
+#define GRUN_VPICK_(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define GRUN_VPICK_(a, b, ...) __builtin_shuffle(a, b, (typeof(a)){ __VA_ARGS__ })
+#endif
+
 /* Byte k of lane i, counting on through the four results, is byte i of x[k]. */
 GRUN_INLINE void grun_vinterleave(grun_vu32 quads[4], const grun_vu8 x[4])
 {
@@ -176,9 +183,18 @@ GRUN_INLINE void grun_vinterleave(grun_vu32 quads[4], const grun_vu8 x[4])
         quads[2 * i + 1] = (grun_vu32)GRUN_X86_(unpackhi_epi16)(pairs[i][0], pairs[i][1]);
     }
 #else
-    for (size_t i = 0; i < sizeof *x; i++)
-        for (size_t k = 0; k < 4; k++)
-            ((uint8_t *)quads)[4 * i + k] = x[k][i];
+    grun_vu16_ pairs[2][2];
+    for (size_t k = 0; k < 2; k++) {
+        pairs[0][k] = (grun_vu16_)GRUN_VPICK_(x[2 * k], x[2 * k + 1], 0, 16, 1, 17, 2, 18, 3, 19, 4,
+                                              20, 5, 21, 6, 22, 7, 23);
+        pairs[1][k] = (grun_vu16_)GRUN_VPICK_(x[2 * k], x[2 * k + 1], 8, 24, 9, 25, 10, 26, 11, 27,
+                                              12, 28, 13, 29, 14, 30, 15, 31);
+    }
+    for (size_t i = 0; i < 2; i++) {
+        quads[2 * i] = (grun_vu32)GRUN_VPICK_(pairs[i][0], pairs[i][1], 0, 8, 1, 9, 2, 10, 3, 11);
+        quads[2 * i + 1] =
+            (grun_vu32)GRUN_VPICK_(pairs[i][0], pairs[i][1], 4, 12, 5, 13, 6, 14, 7, 15);
+    }
 #endif
 }
 
@@ -220,13 +236,14 @@ GRUN_INLINE grun_vu8 grun_vnarrow(const grun_vf32 *x, size_t vectors, const grun
     const grun_vi32 order = GRUN_VUNDEALT_;
     return (grun_vu8)grun_vpermute((grun_vf32)bytes, order) + range->first;
 #else
-    grun_vu32 words[4] = { 0 };
+    grun_vu16_ words[4] = { 0 }, halves[2];
     float low = range->low[0], high = low + (float)range->span[0];
     for (size_t v = 0; v < vectors; v++)
-        words[v] = (grun_vu32)(grun_vclamp(x[v], low, high) + GRUN_ROUNDER_);
-    grun_vu8 bytes;
-    for (size_t i = 0; i < sizeof bytes; i++)
-        bytes[i] = (uint8_t)words[i / GRUN_LANES][i % GRUN_LANES];
+        words[v] = (grun_vu16_)(grun_vclamp(x[v], low, high) + GRUN_ROUNDER_);
+    for (size_t i = 0; i < 2; i++)
+        halves[i] = GRUN_VPICK_(words[2 * i], words[2 * i + 1], 0, 2, 4, 6, 8, 10, 12, 14);
+    grun_vu8 bytes = GRUN_VPICK_((grun_vu8)halves[0], (grun_vu8)halves[1], 0, 2, 4, 6, 8, 10, 12,
+                                 14, 16, 18, 20, 22, 24, 26, 28, 30);
     return bytes + (uint8_t)(range->first[0] - range->low[0]);
 #endif
 }
