@@ -152,7 +152,7 @@ GRUN_INLINE void add_taps(const job *j, grun_vu32 *sums, const uint32_t *a, size
         sums[r * vectors + v] = grun_vsettled(sums[r * vectors + v]);
 }
 
-GRUN_INLINE void sum_tile(const job *j, size_t x, size_t rows, size_t vectors, bool native)
+FOR_EACH_SHAPE void sum_tile(const job *j, size_t x, size_t rows, size_t vectors, bool native)
 {
     const grun_byte_columns *c = &j->columns;
     const uint32_t *quads = j->block->gathered + x * j->pixel_step;

@@ -8,6 +8,13 @@
 #define MAX_ROWS 8
 #define WIDEST ((size_t)4) /* vectors of sums, which make one of bytes */
 
+/* A function that is copied for each shape of tile, except where a sanitizer would take minutes. */
+#if defined(__SANITIZE_ADDRESS__)
+#define FOR_EACH_SHAPE static __attribute__((noinline))
+#else
+#define FOR_EACH_SHAPE GRUN_INLINE
+#endif
+
 /* Some adjacent columns of a product. */
 typedef struct grun_byte_columns {
     grun_vu32 starts[WIDEST]; /* the part of each sum that does not depend on its row */

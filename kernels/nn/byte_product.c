@@ -231,7 +231,7 @@ static grun_status multiply_into(const grun_args *args, const grun_byte_target *
                   .quads = grun_byte_panels_quads(b),
                   .wide = b->wide,
                   .image = &p->a,
-                  .gathered = (void *)(scratch + p->gathered_at),
+                  .gathered = b->depthwise ? (void *)(scratch + p->gathered_at) : NULL,
                   .b = p->packed ? p->packed : (void *)(scratch + p->b_at),
                   .a_zero = a_zero,
                   .offsets = p->attrs->has_offsets ? args->in[OFFSETS] : NULL,

@@ -97,7 +97,7 @@ GRUN_INLINE void spill(const job *j, const grun_vu32 *sums, size_t rows, size_t 
     GRUN_SIMD(grun_byte_finish)(&j->columns, spilled, j->block->row + j->done, rows);
 }
 
-GRUN_INLINE void run_tiles(job *j, size_t count, size_t rows, size_t vectors, bool wide)
+FOR_EACH_SHAPE void run_tiles(job *j, size_t count, size_t rows, size_t vectors, bool wide)
 {
     const grun_byte_columns *c = &j->columns;
     for (; count--; j->done += rows) {
