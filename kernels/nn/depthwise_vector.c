@@ -20,14 +20,14 @@ typedef enum grouping {
 
 /* Constant in each kernel. */
 typedef struct strip_shape {
-    size_t pixels, width, stride;
+    size_t pixels, width, stride, dilation;
     grouping grouped;
 } strip_shape;
 
 /* The input pixels that one line of the filter reads. */
 GRUN_INLINE size_t span_of(strip_shape shape)
 {
-    return (shape.pixels - 1) * shape.stride + shape.width;
+    return (shape.pixels - 1) * shape.stride + (shape.width - 1) * shape.dilation + 1;
 }
 
 /* Returns whether a later strip of the line, if it ends within the image, is this one moved on. */
@@ -59,8 +59,8 @@ GRUN_INLINE void add_input(grun_vf32 *sums, grun_vf32 x, size_t i, const grun_vf
                            strip_shape shape)
 {
     GRUN_UNROLLED (tap, shape.width) {
-        size_t p = (i - tap) / shape.stride;
-        if (tap <= i && (i - tap) % shape.stride == 0 && p < shape.pixels)
+        size_t reach = tap * shape.dilation, p = (i - reach) / shape.stride;
+        if (reach <= i && (i - reach) % shape.stride == 0 && p < shape.pixels)
             sums[p] = grun_vfma(x, weights[tap], sums[p]);
     }
 }
@@ -86,8 +86,8 @@ GRUN_INLINE void sum_lines(grun_vf32 *sums, const grun_strips *s, size_t lines, 
             GRUN_UNROLLED (i, span_of(shape))
                 add_input(sums,
                           shape.grouped == IN_VECTOR ? grun_vpermute(x[i], member)
- : shape.grouped ? grun_vsplat(inputs[i][offset + k])
-                                        : grun_vload_upto(inputs[i] + offset, lanes),
+                          : shape.grouped            ? grun_vsplat(inputs[i][offset + k])
+                                                     : grun_vload_upto(inputs[i] + offset, lanes),
                           i, weights, shape);
         }
     }
@@ -127,51 +127,62 @@ GRUN_INLINE void convolve(const grun_strips *strips, strip_shape shape)
                 grun_finish_tile(&s.target, row, channel, sums, shape.pixels, 1, pixels, left);
         }
         if (grun_activation_is_smooth(later))
-            GRUN_SIMD(grun_gemm_code).activate(later, s.target.out + row * s.target.stride, s.target.stride, pixels, s.channels);
+            GRUN_SIMD(grun_gemm_code)
+                .activate(later, s.target.out + row * s.target.stride, s.target.stride, pixels,
+                          s.channels);
         row += pixels;
         grun_geometry_advance(g, &at, (int64_t)pixels);
     }
 }
 
-/* X(width, stride, grouped). Those of width 1 take any filter. */
-#define EACH_FILTER(X) \
-    X(7, 1, SINGLE)         \
-    X(5, 1, SINGLE)         \
-    X(5, 2, SINGLE)         \
-    X(3, 1, SINGLE)         \
-    X(3, 2, SINGLE)         \
-    X(1, 1, SINGLE)         \
-    X(3, 1, WHOLE_VECTOR)         \
-    X(3, 2, WHOLE_VECTOR)         \
-    X(3, 1, IN_VECTOR)         \
-    X(3, 2, IN_VECTOR)         \
-    X(1, 1, IN_VECTOR)
+/* X(width, stride, dilation, grouped). Those of width 1 take any filter. */
+#define EACH_FILTER(X)       \
+    X(7, 1, 1, SINGLE)       \
+    X(5, 1, 1, SINGLE)       \
+    X(5, 2, 1, SINGLE)       \
+    X(3, 1, 1, SINGLE)       \
+    X(3, 2, 1, SINGLE)       \
+    X(5, 1, 2, SINGLE)       \
+    X(3, 1, 2, SINGLE)       \
+    X(1, 1, 1, SINGLE)       \
+    X(3, 1, 1, WHOLE_VECTOR) \
+    X(3, 2, 1, WHOLE_VECTOR) \
+    X(3, 1, 1, IN_VECTOR)    \
+    X(3, 2, 1, IN_VECTOR)    \
+    X(1, 1, 1, IN_VECTOR)
 
-#define DEFINE_KERNELS(width, stride, grouped)                                            \
-    static void shorter_##width##_##stride##_##grouped(const grun_strips *strips)         \
-    {                                                                                     \
-        convolve(strips, (strip_shape){ GRUN_STRIP_PIXELS - 1, width, stride, grouped }); \
-    }                                                                                     \
-    static void longer_##width##_##stride##_##grouped(const grun_strips *strips)          \
-    {                                                                                     \
-        convolve(strips, (strip_shape){ GRUN_STRIP_PIXELS, width, stride, grouped });     \
+#define DEFINE_KERNELS(width, stride, dilation, grouped)                                        \
+    static void shorter_##width##_##stride##_##dilation##_##grouped(const grun_strips *strips)  \
+    {                                                                                           \
+        convolve(strips,                                                                        \
+                 (strip_shape){ GRUN_STRIP_PIXELS - 1, width, stride, dilation, grouped });     \
+    }                                                                                           \
+    static void longer_##width##_##stride##_##dilation##_##grouped(const grun_strips *strips)   \
+    {                                                                                           \
+        convolve(strips, (strip_shape){ GRUN_STRIP_PIXELS, width, stride, dilation, grouped }); \
     }
 EACH_FILTER(DEFINE_KERNELS)
 
-#define LIST_KERNELS(width, stride, grouped)                          \
-    { width, stride, grouped, shorter_##width##_##stride##_##grouped, \
-      longer_##width##_##stride##_##grouped },
+#define LIST_KERNELS(width, stride, dilation, grouped)     \
+    { width,                                               \
+      stride,                                              \
+      dilation,                                            \
+      grouped,                                             \
+      shorter_##width##_##stride##_##dilation##_##grouped, \
+      longer_##width##_##stride##_##dilation##_##grouped },
 
 static grun_strips_kernel choose(const grun_axis *x, size_t strip_pixels, size_t group)
 {
     static const struct kernel {
-        int64_t width, stride;
+        int64_t width, stride, dilation;
         grouping grouped;
         grun_strips_kernel shorter, longer;
     } kernels[] = { EACH_FILTER(LIST_KERNELS) };
     const struct kernel *k = kernels;
-    while ((k->grouped == SINGLE) != (group == 1) || (k->grouped == WHOLE_VECTOR && group != GRUN_LANES) ||
-           (k->width > 1 && (x->dilation != 1 || x->taps % k->width || x->stride != k->stride)))
+    while ((k->grouped == SINGLE) != (group == 1) ||
+           (k->grouped == WHOLE_VECTOR && group != GRUN_LANES) ||
+           (k->width > 1 &&
+            (x->dilation != k->dilation || x->taps % k->width || x->stride != k->stride)))
         k++;
     return strip_pixels == GRUN_STRIP_PIXELS ? k->longer : k->shorter;
 }

@@ -15,14 +15,14 @@
 /* The filter is read again for each tile, so it must stay in L2. */
 #define MAX_WEIGHTS (64 << 10)
 #define MAX_RUNS 64
-#define MAX_DILATION 32
+#define MAX_GAP 32 /* in pixels, of a dilation or a stride whose gaps are copied too */
 /* Beyond these, the GEMM core is as fast, unless folding spares it work. */
-#define FEW_TERMS 128
+#define FEW_TERMS 48
 #define FEW_CHANNELS 16
 #define FEW_OUTPUTS 32
 
 #define SEGMENT_FLOATS (6 << 10)
-#define SHORT_LINE_FLOATS 512
+#define SHORT_LINE_FLOATS 512 /* which is copied whole rather than cut at its borders */
 #define SEGMENTS_PER_THREAD 4
 
 /* Packed, it is a series of panels. Each is [terms / fold][its columns][fold], with its columns
@@ -80,11 +80,8 @@ static size_t run_depth(const grun_geometry *g)
 static size_t cost_of(const filter_layout *f)
 {
     size_t vectors = vectors_for(f, f->columns), steps = f->terms >> f->log_fold;
-    return steps * vectors + (vectors == 1 ? steps / 4 : 0) +
-           (f->log_fold > 2 ? 8
-            : f->log_fold   ? 3
-                            : 0) *
-               vectors;
+    size_t unfolding = f->log_fold ? 2 * f->log_fold + 1 : 0;
+    return (steps + unfolding) * vectors + (vectors == 1 ? steps / 4 : 0);
 }
 
 static filter_layout layout_of(const grun_conv *conv)
@@ -105,8 +102,7 @@ bool grun_small_conv_suits(const grun_conv *conv)
 {
     const grun_geometry *g = &conv->geometry;
     if (conv->groups > 1 || conv->taps * g->channels * conv->outputs > MAX_WEIGHTS ||
-        g->x.dilation > MAX_DILATION ||
-        (size_t)(g->z.taps * g->y.taps) * runs_in_line(g) > MAX_RUNS)
+        g->x.dilation > MAX_GAP || (size_t)(g->z.taps * g->y.taps) * runs_in_line(g) > MAX_RUNS)
         return false;
     filter_layout f = layout_of(conv);
     return f.terms <= FEW_TERMS || g->channels < FEW_CHANNELS || f.columns <= FEW_OUTPUTS ||
@@ -131,8 +127,8 @@ static int64_t span_of(const grun_axis *x, size_t pixels)
     return ((int64_t)pixels - 1) * x->stride + (x->taps - 1) * x->dilation + 1;
 }
 
-/* A thread's copies of the lines under a segment. The next line of the result may find some there.
- */
+/* A thread's copies of the lines under a segment. They go round the slots, so that the next line of
+ * the result finds those that it shares. */
 typedef struct stage {
     float *copies;
     int64_t first, span;     /* the pixels of each line */
@@ -250,7 +246,7 @@ static void plan_segments(params *p, size_t pixels, size_t threads)
     size_t stride = GRUN_MIN((size_t)g->x.stride, SEGMENT_FLOATS);
     size_t most = GRUN_MIN(SEGMENT_FLOATS / (lines * stride * g->channels + p->filter.columns),
                            pixels / (SEGMENTS_PER_THREAD * threads));
-    size_t even = g->x.stride > GRUN_MAX(g->x.taps, MAX_DILATION) ? 1 : p->code->even_pixels;
+    size_t even = g->x.stride > GRUN_MAX(g->x.taps, MAX_GAP) ? 1 : p->code->even_pixels;
     p->segment_pixels = GRUN_CEIL_DIV(width, GRUN_CEIL_DIV(width, GRUN_MAX(most, 2 * even)));
     p->segment_pixels = even == 1 ? 1 : GRUN_MIN(GRUN_ROUND_UP(p->segment_pixels, even), width);
     p->line_segments = GRUN_CEIL_DIV(width, p->segment_pixels);

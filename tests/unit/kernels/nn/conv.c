@@ -217,6 +217,13 @@ GRUN_TEST_ROWS(random_filter_gradients, floats)
             1, 1                                  \
         }                                         \
     }
+#define DILATED                         \
+    {                                   \
+        2, GRUN_PADDING_SAME, { 1, 1 }, \
+        {                               \
+            2, 2                        \
+        }                               \
+    }
 #define CUBE(stride, dilation)                  \
     {                                           \
         3, GRUN_PADDING_SAME, { stride, 1, 1 }, \
@@ -250,9 +257,11 @@ static const layer large_layers[] = {
     { GRUN_F32, 2, { 6, 13 }, { 3, 3 }, 1, 48, 1, SQUARE(1) },
     { GRUN_F32, 1, { 5, 15 }, { 5, 5 }, 1, 64, 5, SQUARE(2) },
     { GRUN_F32, 1, { 3, 90 }, { 2, 7 }, 1, 12, 9, PADDED(0, 30, 1, 17) },
-    /* Depthwise, with lines that are taken in parts. */
+    /* Depthwise, dilated, or with lines that are taken in parts. */
     { GRUN_F32, 1, { 4, 40 }, { 2, 9 }, 20, 1, 1, SQUARE(1) },
     { GRUN_F32, 1, { 2, 70 }, { 1, 15 }, 24, 1, 1, SQUARE(2) },
+    { GRUN_F32, 1, { 6, 35 }, { 5, 5 }, 19, 1, 1, DILATED },
+    { GRUN_F32, 2, { 3, 48 }, { 3, 9 }, 16, 1, 1, DILATED },
     { GRUN_F32, 1, { 2, 50 }, { 1, 21 }, 17, 1, 1, SQUARE(1) },
     /* Depthwise, with several blocks of channels. */
     { GRUN_F32, 1, { 7, 7 }, { 5, 5 }, 300, 1, 1, SQUARE(1) },

@@ -84,6 +84,8 @@ void check_product(grun_trial trial, grun_epilogue *epilogue, const grun_tensor 
                                      (grun_activation)grun_random_int(0, GRUN_ACTIVATIONS - 1),
                                      -1.5F,
                                      grun_random_bool() ? 6 : INFINITY };
+    if (epilogue->activation == GRUN_ACTIVATION_LEAKY)
+        epilogue->low = -0.75F; /* a steeper slope would magnify the errors of the sums */
     int64_t columns = sums->shape.dims[sums->shape.rank - 1];
     const grun_tensor *scale = NULL, *bias = NULL, *residual = NULL;
     grun_shape shape = sums->shape;
