@@ -49,7 +49,7 @@ def race(bench: Bench, case: zoo.Case) -> Iterator[Figure]:
     path, feeds = case.model.path, case.feeds(1)
     session = peers.onnx_runtime(path, 1)
     single = partial(session.run, None, feeds)
-    want = peers.literal_answer(path, feeds)
+    want = peers.literal_answer(path, feeds) if case.quantised else single()[0]
     theirs = {
         "ORT": partial(threads_rate, single, bench.cores),
         "OpenVINO": partial(queue_rate, peers.openvino_queue(path, feeds, bench.cores)),

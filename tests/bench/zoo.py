@@ -23,8 +23,12 @@ class Case:
         return self.model.feeds(batch, *self.dims)
 
     @property
+    def quantised(self) -> bool:
+        return "int8" in self.title
+
+    @property
     def tolerance(self) -> float:
-        return QUANTISED_TOLERANCE if "int8" in self.title else exports.TOLERANCE
+        return QUANTISED_TOLERANCE if self.quantised else exports.TOLERANCE
 
 
 def features(batch: int, width: int) -> Feeds:

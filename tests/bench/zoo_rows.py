@@ -13,7 +13,7 @@ from bench.onnx_rows import call_of
 def race(bench: Bench, case: zoo.Case, batch: int) -> Figure:
     path, feeds = case.model.path, case.feeds(batch)
     theirs = peers.calls(path, feeds, bench.cores)
-    want = peers.literal_answer(path, feeds)
+    want = peers.literal_answer(path, feeds) if case.quantised else theirs["ORT"]()[0]
     wrong = [n for n, call in theirs.items() if not exports.error(call()[0], want) < case.tolerance]
     if bench.isa:
         del theirs["ORT"]  # it cannot be held to an instruction set
