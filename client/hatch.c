@@ -5,6 +5,8 @@
 #include "common/rpc/spin.h"
 
 #define QUICK_NS (GRUN_SPIN_US * 1000)
+/* Beside a longer run, a call costs nothing to speak of. */
+#define LONGEST_RUN_NS 8000000
 #define QUICK_RUNS_TO_OPEN 32
 
 /* The daemon ends a tray after two seconds without use. */
@@ -76,10 +78,16 @@ static bool await_answer(grun_own_hatch *own)
 {
     grun_hatch *hatch = memory_of(own);
     gpr_timespec end = grun_spin_begin();
-    for (int looks = 1; hatch->state == GRUN_HATCH_ASKED && grun_spin_again(end); looks++)
+    for (int looks = 1; !own->was_long && hatch->state == GRUN_HATCH_ASKED && grun_spin_again(end);
+         looks++)
         if (looks % LOOKS_FOR_EACH_POLL == 0 && grun_stream_poll(&own->stream))
             break;
-    return !grun_hatch_move(hatch, GRUN_HATCH_ASKED, GRUN_HATCH_LEFT);
+    if (grun_hatch_move(hatch, GRUN_HATCH_ASKED, GRUN_HATCH_DOZING)) {
+        if (!own->stream.has_ended)
+            grun_hatch_doze(hatch, LONGEST_RUN_NS);
+        grun_hatch_move(hatch, GRUN_HATCH_DOZING, GRUN_HATCH_LEFT);
+    }
+    return hatch->state != GRUN_HATCH_LEFT;
 }
 
 static grun_status call(grun_own_hatch *own, grun_stream *stream, Graphrun__RunRequest *request,
@@ -126,7 +134,8 @@ grun_status grun_own_hatch_call(grun_own_hatch *hatch, grun_stream *stream,
         hatch->quick_runs = 0;
     grun_status status = call(hatch, stream, request, arena, reply, err);
     hatch->ended_ns = grun_now_ns();
-    bool was_quick = hatch->ended_ns < began_ns + QUICK_NS;
+    hatch->was_long = hatch->ended_ns > began_ns + QUICK_NS;
+    bool was_quick = hatch->ended_ns < began_ns + LONGEST_RUN_NS;
     hatch->quick_runs = was_quick ? GRUN_MIN(hatch->quick_runs + 1, QUICK_RUNS_TO_OPEN) : 0;
     pthread_mutex_unlock(&hatch->lock);
     return status;

@@ -11,6 +11,7 @@ typedef struct grun_own_hatch {
     grun_stream stream; /* a call that has been answered through the hatch, and has yet to end */
     int64_t used_ns;    /* when that last happened, or the hatch was last offered */
     int64_t ended_ns;   /* the latest run */
+    bool was_long;      /* that run, for a spin */
     int quick_runs;     /* in a row */
     int64_t retry_at_ns;
 } grun_own_hatch;

@@ -354,8 +354,13 @@ static grun_status serve_hatch(server_call *call, grun_error *err)
 static void run_handler(server_call *call)
 {
     grun_error err;
-    if (handle(call, &err) != GRUN_OK ||
-        (call->public.hatch && serve_hatch(call, &err) != GRUN_OK)) {
+    grun_status status = handle(call, &err);
+    if (call->public.hatch) {
+        if (status == GRUN_OK)
+            status = serve_hatch(call, &err);
+        grun_hatch_decline(call->public.hatch);
+    }
+    if (status != GRUN_OK) {
         fail(call, &err);
         return;
     }

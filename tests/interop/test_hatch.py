@@ -21,7 +21,7 @@ import principals
 from daemons import PATIENCE_S
 from native import pb
 
-CLOSED, ASKED, ANSWERED, LEFT = range(4)
+CLOSED, ASKED, ANSWERED, LEFT, DOZING = range(5)
 HATCH_BYTES = 32 << 10
 
 
@@ -85,20 +85,22 @@ def lone(tmp_path_factory):
     daemon.stop()
 
 
-def test_an_answer_comes_by_the_hatch_or_by_the_call(lone):
+@pytest.mark.parametrize("waiting", [ASKED, DOZING])
+def test_an_answer_comes_by_the_hatch_or_by_the_call(lone, waiting):
     with principals.Principal(lone, "alice") as alice, principals.Principal(lone, "bob") as bob:
         session, other = alice.open(), bob.open()
         hatch = Hatch(alice)
         for _ in tries():
             hatch = hatch if hatch.is_fresh() else Hatch(alice)
-            if not (got := replies(hatch.start(alice, session, 1))):
+            if not (got := replies(hatch.start(alice, session, 1, waiting))):
                 break
             assert got == [2]
         assert (hatch.words[0], hatch.answer()) == (CLOSED, 2)
 
         assert replies(hatch.start(bob, other, 5)) == [6]
         assert replies(hatch.start(alice, session, 5, LEFT)) == [6]
-        assert replies(hatch.start(alice, session, [5] * 9000)) == [[6] * 9000]
+        assert replies(hatch.start(alice, session, [5] * 9000, waiting)) == [[6] * 9000]
+        assert hatch.words[0] == LEFT or not hatch.is_fresh()
         assert replies(Hatch(alice, 64).start(alice, session, 5)) == [6]
         assert hatch.answer() == 2
 
@@ -137,6 +139,8 @@ def churn(session, client, seed, runs):
                 assert session.run("plus", {"x": client.put(x)}, timeout=PATIENCE_S)[0] == i + 1
             case 3:
                 assert session.profile("plus", {"x": x})[1][0].node == "plus"
+            case 5 | 6 | 7:  # long enough for the client to doze
+                x = np.full(2**19, i, np.float32)
             case 4 if i > runs * 0.8:
                 with pytest.raises(graphrun.Error, match="pair"):
                     session.run("sum", {"x": x})
