@@ -30,7 +30,20 @@ GRUN_INLINE grun_vf32 masked(grun_vf32 x, float scale, const grun_mask_rows *mas
                         grun_vsplat(mask->mask.filler));
 }
 
-/* Fills the last vector of each row with scores that weigh nothing. */
+/* Masks a vector of scores where it lies. Any spare lanes get scores that weigh nothing. */
+GRUN_INLINE grun_vf32 mask_vector(const grun_scores *s, float scale, const grun_mask_rows *mask,
+                                  size_t row, size_t column, size_t lanes)
+{
+    float *at = s->data + row * s->stride + column;
+    grun_vf32 x = masked(grun_vload_some(at, lanes), scale, mask,
+                         row * mask->stride + (mask->is_uniform ? 0 : column), lanes);
+    if (lanes < GRUN_LANES)
+        x = grun_vselect(grun_vfirst(lanes), x, grun_vsplat(-INFINITY));
+    grun_vstore(at, x);
+    return x;
+}
+
+/* A NaN spoils its row whether or not it is taken for the peak. */
 GRUN_INLINE void mask_rows(grun_scores s, float scale, grun_mask_rows mask, float *peaks,
                            size_t first, size_t rows)
 {
@@ -38,18 +51,11 @@ GRUN_INLINE void mask_rows(grun_scores s, float scale, grun_mask_rows mask, floa
     GRUN_UNROLLED (r, rows)
         most[r] = grun_vsplat(-INFINITY);
     GRUN_EACH_VECTOR(i, lanes, s.columns, {
-        GRUN_UNROLLED (r, rows) {
-            float *at = s.data + (first + r) * s.stride + i;
-            grun_vf32 x = masked(grun_vload_some(at, lanes), scale, &mask,
-                                 (first + r) * mask.stride + (mask.is_uniform ? 0 : i), lanes);
-            if (lanes < GRUN_LANES)
-                x = grun_vselect(grun_vfirst(lanes), x, grun_vsplat(-INFINITY));
-            grun_vstore(at, x);
-            most[r] = grun_vat_least(most[r], x); /* a NaN spoils the row, be it the peak or not */
-}
-});
-GRUN_UNROLLED (r, rows)
-    peaks[first + r] = grun_vfold(most[r], grun_vat_least);
+        GRUN_UNROLLED (r, rows)
+            most[r] = grun_vat_least(most[r], mask_vector(&s, scale, &mask, first + r, i, lanes));
+    });
+    GRUN_UNROLLED (r, rows)
+        peaks[first + r] = grun_vfold(most[r], grun_vat_least);
 }
 
 /* Inlining drops the tests of whatever is constant. */

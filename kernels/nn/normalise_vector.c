@@ -85,30 +85,36 @@ typedef struct means {
     grun_vf32 distances, squares;
 } means;
 
-/* Of up to GRUN_LANES rows. Inlining drops whichever mean
- * the caller ignores. */
+/* Adds a vector of a row to the sums of its lanes. */
+GRUN_INLINE void add_about(means *to, const float *x, size_t lanes, float centre)
+{
+    grun_vf32 d = grun_vload_some(x, lanes) - centre;
+    if (lanes < GRUN_LANES)
+        d = grun_vselect(grun_vfirst(lanes), d, grun_vsplat(0));
+    to->distances += d;
+    to->squares = grun_vfma(d, d, to->squares);
+}
+
+/* Of up to GRUN_LANES rows. Inlining drops whichever mean the caller ignores. */
 GRUN_INLINE means means_about(const float *x, size_t count, size_t length, grun_vf32 centres)
 {
     grun_vf32 distances[GRUN_LANES] = { 0 }, squares[GRUN_LANES] = { 0 };
     for (size_t first = 0; first < count; first += CHAINS) {
-        grun_vf32 near[CHAINS] = { 0 }, far[CHAINS] = { 0 };
+        means chains[CHAINS] = { 0 };
+        size_t rows[CHAINS];
+        GRUN_UNROLLED (k, CHAINS)
+            rows[k] = GRUN_MIN(first + k, count - 1);
         GRUN_EACH_VECTOR(i, lanes, length, {
-            GRUN_UNROLLED (k, CHAINS) {
-                size_t row = GRUN_MIN(first + k, count - 1);
-                grun_vf32 d = grun_vload_some(x + row * length + i, lanes) - centres[row];
-                if (lanes < GRUN_LANES)
-                    d = grun_vselect(grun_vfirst(lanes), d, grun_vsplat(0));
-                near[k] += d;
-                far[k] = grun_vfma(d, d, far[k]);
+            GRUN_UNROLLED (k, CHAINS)
+                add_about(&chains[k], x + rows[k] * length + i, lanes, centres[rows[k]]);
+        });
+        GRUN_UNROLLED (k, CHAINS) {
+            distances[first + k] = chains[k].distances;
+            squares[first + k] = chains[k].squares;
+        }
     }
-});
-GRUN_UNROLLED (k, CHAINS) {
-    distances[first + k] = near[k];
-    squares[first + k] = far[k];
-}
-}
-return (means){ grun_vfold_each(distances, add) / (float)length,
-                grun_vfold_each(squares, add) / (float)length };
+    return (means){ grun_vfold_each(distances, add) / (float)length,
+                    grun_vfold_each(squares, add) / (float)length };
 }
 
 static void short_rows(float *out, const float *x, size_t count, grun_norm_rows rows)
