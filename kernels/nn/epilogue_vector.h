@@ -4,14 +4,6 @@
 #include "kernels/nn/tiles.h"
 #include "kernels/simd/vector_activations.h"
 
-/* A loop that disappears, so that the arrays it indexes can live in registers. The sanitizers keep
- * them in memory anyway, and take minutes to instrument every copy of the body. */
-#if defined(__SANITIZE_ADDRESS__)
-#define GRUN_UNROLLED(i, count) for (size_t i = 0; i < (count); i++)
-#else
-#define GRUN_UNROLLED(i, count) _Pragma("GCC unroll 32") for (size_t i = 0; i < (count); i++)
-#endif
-
 #define GRUN_EACH_SUM(r, v) \
     GRUN_UNROLLED (r, rows) \
         GRUN_UNROLLED (v, vectors)

@@ -48,7 +48,8 @@ typedef struct grun_gemm_tiles {
     void (*finish)(const grun_target *target, const float *sums, size_t sums_stride, size_t rows,
                    size_t columns);
     /* Applies a smooth activation in place, faster than a tile can. */
-    void (*activate)(grun_activation activation, float *x, size_t stride, size_t rows, size_t columns);
+    void (*activate)(grun_activation activation, float *x, size_t stride, size_t rows,
+                     size_t columns);
     /* Copies rows, and fills each with zeros up to a whole vector. */
     void (*pad_rows)(float *to, const float *from, size_t from_stride, size_t rows, size_t columns);
     void (*copy_rows)(float *to, size_t to_stride, const float *from, size_t from_stride,

@@ -157,8 +157,7 @@ static void finish(const grun_target *target, const float *sums, size_t sums_str
         finish_column(&local, sums, sums_stride, rows, column, columns % GRUN_LANES);
 }
 
-GRUN_INLINE void activate_vectors(grun_activation activation, float *x, size_t count,
-                                  size_t lanes)
+GRUN_INLINE void activate_vectors(grun_activation activation, float *x, size_t count, size_t lanes)
 {
     grun_vf32 y[GRUN_TILE_ROWS];
     GRUN_UNROLLED (i, count)

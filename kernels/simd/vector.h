@@ -25,6 +25,14 @@
 
 #define GRUN_INLINE static inline __attribute__((always_inline))
 
+/* A loop that disappears, so that the arrays it indexes can live in registers. The sanitizers keep
+ * them in memory anyway, and take minutes to instrument every copy of the body. */
+#if defined(__SANITIZE_ADDRESS__)
+#define GRUN_UNROLLED(i, count) for (size_t i = 0; i < (count); i++)
+#else
+#define GRUN_UNROLLED(i, count) _Pragma("GCC unroll 32") for (size_t i = 0; i < (count); i++)
+#endif
+
 typedef float grun_vf32 __attribute__((vector_size(4 * GRUN_LANES)));
 typedef int32_t grun_vi32 __attribute__((vector_size(4 * GRUN_LANES)));
 typedef uint32_t grun_vu32 __attribute__((vector_size(4 * GRUN_LANES)));

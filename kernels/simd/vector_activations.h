@@ -6,15 +6,14 @@
 /* The functions named _each replace up to this many vectors, a constant number. They take each step
  * for all of them in turn, since a CPU looks too short a way ahead to overlap such long chains. */
 #define GRUN_MOST_EACH 8
-#define GRUN_EACH_(i, count) _Pragma("GCC unroll 16") for (size_t i = 0; i < (count); i++)
 
 GRUN_INLINE void grun_vpolynomial_each_(grun_vf32 *to, const grun_vf32 *x, size_t count,
                                         const float *coefficients, size_t degree)
 {
-    GRUN_EACH_ (i, count)
+    GRUN_UNROLLED (i, count)
         to[i] = grun_vsplat(coefficients[0]);
-    GRUN_EACH_ (k, degree)
-        GRUN_EACH_ (i, count)
+    GRUN_UNROLLED (k, degree)
+        GRUN_UNROLLED (i, count)
             to[i] = grun_vfma(to[i], x[i], grun_vsplat(coefficients[k + 1]));
 }
 
@@ -25,13 +24,13 @@ GRUN_INLINE void grun_vexp2_each(grun_vf32 *x, size_t count)
                                    0.240222424F,   0.693147004F,   1 };
     const float rounder = GRUN_ROUNDER_ + 127; /* leaves the exponent's field in the low bits */
     grun_vf32 rests[GRUN_MOST_EACH], powers[GRUN_MOST_EACH];
-    GRUN_EACH_ (i, count) {
+    GRUN_UNROLLED (i, count) {
         grun_vf32 rounded = x[i] + rounder;
         rests[i] = x[i] - (rounded - rounder);
         powers[i] = (grun_vf32)((grun_vu32)rounded << 23);
     }
     grun_vpolynomial_each_(x, rests, count, curve, GRUN_COUNT(curve) - 1);
-    GRUN_EACH_ (i, count)
+    GRUN_UNROLLED (i, count)
         x[i] *= powers[i];
 }
 
@@ -44,10 +43,10 @@ GRUN_INLINE grun_vf32 grun_vswish(grun_vf32 x)
 GRUN_INLINE void grun_vswish_each(grun_vf32 *x, size_t count)
 {
     grun_vf32 powers[GRUN_MOST_EACH];
-    GRUN_EACH_ (i, count)
+    GRUN_UNROLLED (i, count)
         powers[i] = grun_vclamp(x[i] * (float)-M_LOG2E, -32, 128);
     grun_vexp2_each(powers, count);
-    GRUN_EACH_ (i, count)
+    GRUN_UNROLLED (i, count)
         x[i] /= 1 + powers[i];
 }
 
@@ -64,11 +63,11 @@ GRUN_INLINE void grun_vgelu_each(grun_vf32 *x, size_t count)
                                    -0.000225896147F, 0.00715957722F,  -0.0525494069F,
                                    -0.459194869F,    -1.15110624F,    -1 };
     grun_vf32 sizes[GRUN_MOST_EACH], tails[GRUN_MOST_EACH];
-    GRUN_EACH_ (i, count)
+    GRUN_UNROLLED (i, count)
         sizes[i] = grun_vselect(grun_vabs(x[i]) < 6, grun_vabs(x[i]), grun_vsplat(0));
     grun_vpolynomial_each_(tails, sizes, count, curve, GRUN_COUNT(curve) - 1);
     grun_vexp2_each(tails, count);
-    GRUN_EACH_ (i, count)
+    GRUN_UNROLLED (i, count)
         x[i] = grun_vfma(-sizes[i], tails[i], grun_vat_least(x[i], grun_vsplat(0)));
 }
 
