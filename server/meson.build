@@ -23,6 +23,7 @@ engine_sources = files(
   'compile/passes/ends.c',
   'compile/passes/epilogue.c',
   'compile/passes/fold.c',
+  'compile/passes/heads.c',
   'compile/passes/identities.c',
   'compile/passes/layout.c',
   'compile/passes/maps.c',

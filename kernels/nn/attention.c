@@ -1,6 +1,8 @@
 /* An item of work is a stretch of the queries of one head. It packs the keys and the values, and
  * then takes a block of queries at a time through scores, weights and results. A few queries, as in
- * a decoder's step, read the keys and values where they lie. */
+ * a decoder's step, read the keys and values where they lie.
+ *
+ * A block skips the last keys if its mask hides them, and they could not change a bit of it. */
 #include "kernels/nn/attention.h"
 
 #include <math.h>
@@ -17,6 +19,11 @@
 #define MOST_ITEM_BLOCKS 32
 #define ITEMS_PER_THREAD 4
 #define LINE_FLOATS (GRUN_ALIGNMENT / sizeof(float))
+
+/* Operands within these give scores that stay far from GRUN_HIDING_TERM. */
+#define MOST_SQUARES 1e20F
+#define MOST_SCALE 1e4F
+#define LEAST_PEAK (-1e25F)
 
 /* ---- Shapes */
 
@@ -57,9 +64,23 @@ static grun_status product_shape(grun_shape a, grun_shape b, grun_shape *out, gr
 }
 
 typedef struct shapes {
-    grun_shape seen[GRUN_VALUES + 1];
+    grun_shape seen[GRUN_VALUES + 1]; /* with shared heads repeated */
+    int64_t sharers[GRUN_VALUES + 1];
     grun_shape scores, result; /* before the result's permutation */
 } shapes;
+
+/* Gives how many heads of the queries share each head of an operand. */
+static int64_t repeat_heads(grun_shape *operand, grun_shape queries)
+{
+    int64_t *few = from_end(operand, 2), many = *from_end(&queries, 2);
+    if (*few < 0 || many < 0)
+        *few = GRUN_UNKNOWN_DIM;
+    if (*few < 1 || many < 1 || many % *few)
+        return 1;
+    int64_t sharers = many / *few;
+    *few = many;
+    return sharers;
+}
 
 static grun_status check_masks(const grun_attention_attrs *attrs, const grun_fact *in, int inputs,
                                grun_shape *scores, grun_error *err)
@@ -87,6 +108,8 @@ static grun_status check_operands(const grun_attention_attrs *attrs, const grun_
     for (int i = 0; i <= GRUN_VALUES; i++) {
         GRUN_TRY(grun_fact_expect_dtype(&in[i], "each operand", GRUN_F32, err));
         GRUN_TRY(view_shape(&attrs->views[i], &in[i].shape, &out->seen[i], err));
+        out->sharers[i] =
+            attrs->views[i].is_shared ? repeat_heads(&out->seen[i], out->seen[GRUN_QUERIES]) : 1;
     }
     GRUN_TRY(grun_fact_expect_scalar(&in[GRUN_SCORE_SCALE], "the scale", GRUN_F32, err));
     grun_shape keys = out->seen[GRUN_KEYS];
@@ -120,6 +143,7 @@ static grun_status infer(grun_infer *op, grun_error *err)
 /* In elements. The strides start with that between columns, and are 0 where it broadcasts. */
 typedef struct layout {
     size_t start, strides[GRUN_MAX_RANK];
+    size_t sharers; /* of each head */
 } layout;
 
 typedef struct params {
@@ -143,8 +167,12 @@ static void locate(const params *p, size_t head, size_t *starts)
         starts[i] = p->layouts[i].start;
     for (int place = 2; place < p->result.rank; place++) {
         size_t size = (size_t)p->result.dims[p->result.rank - 1 - place];
-        for (int i = 0; i <= RESULT; i++)
-            starts[i] += head % size * p->layouts[i].strides[place];
+        for (int i = 0; i <= RESULT; i++) {
+            const layout *own = &p->layouts[i];
+            size_t index =
+                place == 2 && own->sharers > 1 ? head % size / own->sharers : head % size;
+            starts[i] += index * own->strides[place];
+        }
         head /= size;
     }
 }
@@ -158,24 +186,62 @@ typedef struct head {
     size_t starts[RESULT + 1];
     const float *keys, *values; /* perhaps packed */
     float *scratch;
+    bool skips;
 } head;
 
-static void weigh(const grun_args *args, const head *h, size_t row, const grun_scores *scores,
-                  float *gains)
+static grun_mask_rows mask_from(const grun_args *args, const head *h, int which, size_t row)
 {
     const params *p = args->params;
-    float peaks[BLOCK_ROWS], scale = p->depth ? *(const float *)args->in[GRUN_SCORE_SCALE] : 1;
-    if (!p->masks)
-        p->code->mask(scores, scale, &(grun_mask_rows){ 0 }, peaks);
-    for (int i = 0; i < p->masks; i++) {
-        int input = GRUN_FIRST_MASK + i;
-        grun_mask_rows mask = { p->attrs->masks[i], .stride = row_stride(p, input),
-                                .is_uniform = !p->layouts[input].strides[0] };
-        size_t element_bytes = mask.mask.kind == GRUN_MASK_ADDS ? sizeof(float) : 1;
-        mask.data =
-            (char *)args->in[input] + (h->starts[input] + row * mask.stride) * element_bytes;
-        p->code->mask(scores, i ? 1 : scale, &mask, peaks);
+    int input = GRUN_FIRST_MASK + which;
+    grun_mask_rows mask = { p->attrs->masks[which], .stride = row_stride(p, input),
+                            .is_uniform = !p->layouts[input].strides[0] };
+    size_t element_bytes = mask.mask.kind == GRUN_MASK_ADDS ? sizeof(float) : 1;
+    mask.data = (char *)args->in[input] + (h->starts[input] + row * mask.stride) * element_bytes;
+    return mask;
+}
+
+static const float *row_of(const grun_args *args, const head *h, int operand, size_t row)
+{
+    return (const float *)args->in[operand] + h->starts[operand] +
+           row * row_stride(args->params, operand);
+}
+
+/* The keys that are left for a block, without the last panels of them that its one mask hides. */
+static size_t seen_keys(const grun_args *args, const head *h, size_t row)
+{
+    const params *p = args->params;
+    grun_mask_rows mask = mask_from(args, h, 0, row);
+    size_t rows = mask.stride ? GRUN_MIN(BLOCK_ROWS, p->queries - row) : 1;
+    size_t panel = p->scoring->b.width, seen = p->keys;
+    while (seen > panel && !mask.is_uniform) {
+        size_t fewer = (seen - 1) / panel * panel;
+        if (!p->code->hides(&mask, rows, fewer, seen))
+            break;
+        seen = fewer;
     }
+    return seen;
+}
+
+static bool is_tame(const grun_args *args, const head *h, int operand, size_t first, size_t end)
+{
+    const params *p = args->params;
+    return p->code->sum_squares(row_of(args, h, operand, first), row_stride(p, operand),
+                                end - first,
+                                operand == GRUN_VALUES ? p->width : p->depth) < MOST_SQUARES;
+}
+
+/* A NaN or a vast number would show through a mask. */
+static bool may_skip(const grun_args *args, const head *h, size_t first, size_t end)
+{
+    const params *p = args->params;
+    return p->packs && p->masks == 1 && seen_keys(args, h, first) < p->keys &&
+           fabsf(*(const float *)args->in[GRUN_SCORE_SCALE]) < MOST_SCALE &&
+           is_tame(args, h, GRUN_QUERIES, first, end) && is_tame(args, h, GRUN_KEYS, 0, p->keys) &&
+           is_tame(args, h, GRUN_VALUES, 0, p->keys);
+}
+
+static void weigh(const params *p, const grun_scores *scores, const float *peaks, float *gains)
+{
     p->code->weigh(scores, peaks, gains);
     for (size_t i = 0; p->attrs->zeroes_nans && i < scores->rows; i++) {
         if (isnan(gains[i])) { /* and so would every weight of the row be */
@@ -195,26 +261,49 @@ static void score_in_place(const params *p, const grun_scores *scores, const flo
                                     row_stride(p, GRUN_KEYS), p->keys, p->depth);
 }
 
+/* Makes the masked scores of as many keys as they have columns, and finds each row's peak. */
+static void score(const grun_args *args, const head *h, size_t row, const grun_scores *scores,
+                  float *peaks)
+{
+    const params *p = args->params;
+    const float *queries = row_of(args, h, GRUN_QUERIES, row);
+    if (p->packs) {
+        grun_gemm scoring = p->scoring[scores->rows < BLOCK_ROWS];
+        scoring.panels = GRUN_CEIL_DIV(scores->columns, scoring.b.width);
+        grun_gemm_run(&scoring,
+                      &(grun_gemm_operands){ queries, h->keys, { scores->data, scores->stride } });
+    } else {
+        score_in_place(p, scores, queries, h->keys);
+    }
+    float scale = p->depth ? *(const float *)args->in[GRUN_SCORE_SCALE] : 1;
+    if (!p->masks)
+        p->code->mask(scores, scale, &(grun_mask_rows){ 0 }, peaks);
+    for (int i = 0; i < p->masks; i++) {
+        grun_mask_rows mask = mask_from(args, h, i, row);
+        p->code->mask(scores, i ? 1 : scale, &mask, peaks);
+    }
+}
+
 static void attend_block(const grun_args *args, const head *h, size_t row)
 {
     const params *p = args->params;
     grun_scores scores = { h->scratch, p->score_stride, GRUN_MIN(BLOCK_ROWS, p->queries - row),
-                           p->keys };
-    bool is_short = scores.rows < BLOCK_ROWS;
-    const float *queries = (const float *)args->in[GRUN_QUERIES] + h->starts[GRUN_QUERIES] +
-                           row * row_stride(p, GRUN_QUERIES);
-    if (p->packs)
-        grun_gemm_run(&p->scoring[is_short],
-                      &(grun_gemm_operands){ queries, h->keys, { scores.data, scores.stride } });
-    else
-        score_in_place(p, &scores, queries, h->keys);
-
-    float gains[BLOCK_ROWS];
-    weigh(args, h, row, &scores, gains);
+                           h->skips ? seen_keys(args, h, row) : p->keys };
+    float peaks[BLOCK_ROWS], gains[BLOCK_ROWS];
+    score(args, h, row, &scores, peaks);
+    for (size_t i = 0; i < scores.rows && scores.columns < p->keys; i++) {
+        if (!(peaks[i] > LEAST_PEAK)) { /* a query that sees no key weighs the hidden ones */
+            scores.columns = p->keys;
+            score(args, h, row, &scores, peaks);
+        }
+    }
+    weigh(p, &scores, peaks, gains);
 
     size_t stride = row_stride(p, RESULT);
     grun_target out = { (float *)args->out[0] + h->starts[RESULT] + row * stride, stride };
-    grun_gemm_run(&p->mixing[is_short],
+    grun_gemm mixing = p->mixing[scores.rows < BLOCK_ROWS];
+    mixing.depth = scores.columns;
+    grun_gemm_run(&mixing,
                   &(grun_gemm_operands){ scores.data, h->values, out, h->scratch + p->values_at });
     p->code->amplify(out.out, stride, scores.rows, p->width, gains);
 }
@@ -233,14 +322,15 @@ static void attend_items(void *context, size_t begin, size_t end, int thread)
     head h = { .scratch = (float *)args->scratch + (size_t)thread * p->scratch_floats };
     for (size_t item = begin; item < end; item++) {
         locate(p, item / p->stretches, h.starts);
-        h.keys = (const float *)args->in[GRUN_KEYS] + h.starts[GRUN_KEYS];
-        h.values = (const float *)args->in[GRUN_VALUES] + h.starts[GRUN_VALUES];
+        h.keys = row_of(args, &h, GRUN_KEYS, 0);
+        h.values = row_of(args, &h, GRUN_VALUES, 0);
         if (p->packs) {
             h.keys = pack(&p->scoring->b, h.scratch + p->keys_at, h.keys);
             h.values = pack(&p->mixing->b, h.scratch + p->values_at, h.values);
         }
         size_t first = item % p->stretches * p->stretch_rows;
         size_t last = GRUN_MIN(first + p->stretch_rows, p->queries);
+        h.skips = may_skip(args, &h, first, last);
         for (size_t row = first; row < last && !grun_stop_reason(args->stop); row += BLOCK_ROWS)
             attend_block(args, &h, row);
     }
@@ -353,6 +443,8 @@ static grun_status prepare(grun_prepare *op, grun_error *err)
         return GRUN_OK;
     for (int i = 0; i < op->inputs; i++)
         p->layouts[i] = layout_of(&op->in[i].shape, i <= GRUN_VALUES ? &attrs->views[i] : NULL);
+    for (int i = 0; i <= GRUN_VALUES; i++)
+        p->layouts[i].sharers = (size_t)all.sharers[i];
     p->layouts[RESULT] = layout_of(&op->out[0].shape, &attrs->result);
     size_t threads = (size_t)grun_pool_threads();
     plan_blocks(p);

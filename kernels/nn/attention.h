@@ -5,6 +5,7 @@
 #include "kernels/simd/isa.h"
 
 #define GRUN_MAX_MASKS 3
+#define GRUN_HIDING_TERM (-1e30F)
 
 /* An input seen as a stack of matrices, whose columns are its own last axis. */
 typedef struct grun_matrix_view {
@@ -12,6 +13,9 @@ typedef struct grun_matrix_view {
     int32_t axes[GRUN_MAX_RANK]; /* of the input. Along any other, only the first place is seen. */
     /* Unless `length` is 0, only that many places along one of the input's axes are seen. */
     int32_t cut_axis, first, length;
+    /* Of keys or values, if they and the queries have an axis of heads before their matrices: when
+     * there are several times as many heads of queries, each head serves so many in a row. */
+    int32_t is_shared;
 } grun_matrix_view;
 
 typedef enum grun_mask_kind {
@@ -69,5 +73,9 @@ typedef struct grun_attending {
     /* After that, makes them weights, and finds what each row must be multiplied by to sum to 1. */
     void (*weigh)(const grun_scores *scores, const float *peaks, float *gains);
     void (*amplify)(float *to, size_t stride, size_t rows, size_t columns, const float *gains);
+    /* Whether a mask that is not uniform makes a score of 0 GRUN_HIDING_TERM or less in all the
+     * columns from `begin` to `end`. */
+    bool (*hides)(const grun_mask_rows *mask, size_t rows, size_t begin, size_t end);
+    float (*sum_squares)(const float *from, size_t stride, size_t rows, size_t columns);
 } grun_attending;
 GRUN_SIMD_DECLARE(grun_attending, grun_attending_code)

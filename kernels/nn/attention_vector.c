@@ -123,4 +123,34 @@ static void amplify(float *to, size_t stride, size_t rows, size_t columns, const
     }
 }
 
-const grun_attending GRUN_SIMD(grun_attending_code) = { mask, weigh, amplify };
+static bool hides(const grun_mask_rows *mask, size_t rows, size_t begin, size_t end)
+{
+    const grun_vf32 zero = grun_vsplat(0), one = grun_vsplat(1);
+    while (rows--) { /* the last sees most, as a rule */
+        grun_vf32 seen = zero;
+        GRUN_EACH_VECTOR(i, lanes, end - begin, {
+            grun_vf32 x = masked(zero, 1, mask, rows * mask->stride + begin + i, lanes);
+            x = grun_vselect(x <= GRUN_HIDING_TERM, zero, one);
+            seen += lanes < GRUN_LANES ? grun_vselect(grun_vfirst(lanes), x, zero) : x;
+        });
+        if (grun_vfold(seen, add) > 0)
+            return false;
+    }
+    return true;
+}
+
+static float sum_squares(const float *from, size_t stride, size_t rows, size_t columns)
+{
+    grun_vf32 total = grun_vsplat(0);
+    for (size_t row = 0; row < rows; row++, from += stride) {
+        grun_vf32 sum = grun_vsplat(0);
+        GRUN_EACH_VECTOR(i, lanes, columns, {
+            grun_vf32 x = grun_vload_some(from + i, lanes);
+            sum = grun_vfma(x, x, sum);
+        });
+        total += sum;
+    }
+    return grun_vfold(total, add);
+}
+
+const grun_attending GRUN_SIMD(grun_attending_code) = { mask, weigh, amplify, hides, sum_squares };

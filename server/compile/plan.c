@@ -1,6 +1,7 @@
 /* Specialising a stage: infer every shape, compute what steers, and sketch the rest. */
 #include "server/compile/plan.h"
 
+#include "kernels/array/array.h"
 #include "server/compile/deduce.h"
 #include "server/compile/sketch.h"
 
@@ -106,6 +107,12 @@ static grun_status add_draft(grun_sketch *sketch, const grun_stage_op *op, grun_
     return GRUN_OK;
 }
 
+static bool is_view(const grun_infer *call)
+{
+    return call->op->traits & GRUN_OP_VIEW ||
+           (call->op == &grun_op_expand && grun_shape_equal(&call->in->shape, &call->out->shape));
+}
+
 static grun_status specialise(planner *p, const grun_stage_op *op, grun_error *err)
 {
     const grun_ir_node *node = op->node;
@@ -125,7 +132,7 @@ static grun_status specialise(planner *p, const grun_stage_op *op, grun_error *e
     GRUN_TRY(compute_early(p, op, &call, &done, err));
     if (done)
         return GRUN_OK;
-    if (node->op->traits & GRUN_OP_VIEW) {
+    if (is_view(&call)) {
         p->sketch.memory[op->first_out].owner = p->sketch.memory[op->in[0]].owner;
         /* A view of a known value is known, whether or not its other inputs are. */
         call.out->data = call.in->data;

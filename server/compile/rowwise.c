@@ -348,7 +348,8 @@ static bool attends(const prover *p, const grun_ir_node *node, int i, const pair
     const grun_attention_attrs *attrs = node->attrs;
     const pair *in = input(p, node, i);
     int place = i <= GRUN_VALUES ? seen_from_end(&attrs->views[i], in) : from_end(in);
-    return place >= 2 && place == seen_from_end(&attrs->result, out);
+    bool shares = attrs->views[GRUN_KEYS].is_shared || attrs->views[GRUN_VALUES].is_shared;
+    return place >= (shares ? 3 : 2) && place == seen_from_end(&attrs->result, out);
 }
 
 /* The batch is the last axis of the mask, and the last but one of the sums and the states. */

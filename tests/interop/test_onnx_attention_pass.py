@@ -104,6 +104,53 @@ def test_other_slices_keep_their_meaning(client, tmp_path, bounds):
     check(client, tmp_path, spelled(sliced + body + "w = Softmax(s) " + MIXED, 2, 9))
 
 
+def grouped(source, expanded, reshaped, heads=6, fixed=False):
+    """Attention to a cache that is expanded and reshaped, and is fetched too."""
+    random = np.random.default_rng(0)
+    feeds = {
+        "q": random.standard_normal((reshaped[0], heads, 5, DEPTH), np.float32),
+        "x": random.standard_normal(source, np.float32),
+    }
+    shapes = [list(x.shape) if fixed else f"[{', '.join('?' * x.ndim)}]" for x in feeds.values()]
+    text = f"""<ir_version: 10, opset_import: ["": 20]>
+        g (float{shapes[0]} q, float{shapes[1]} x)
+        => (float[?, ?, ?, ?] y, float[?, ?, ?, ?, ?] cache)
+        <int64[5] wide = {{{str(expanded)[1:-1]}}}, int64[4] flat = {{{str(reshaped)[1:-1]}}}> {{
+            cache = Neg(x) e = Expand(cache, wide) V = Reshape(e, flat)
+            K = Transpose<perm = [0, 1, 3, 2]>(V) s = MatMul(q, K) w = Softmax(s) y = MatMul(w, V)
+        }}"""
+    return Example(onnx.parser.parse_model(text), feeds)
+
+
+@pytest.mark.parametrize("fixed", [False, True])
+@pytest.mark.parametrize("few", [1, 2, 6])
+def test_shared_heads_are_not_repeated(client, tmp_path, few, fixed):
+    made = grouped((2, few, 1, 9, 8), (2, few, 6 // few, 9, 8), (2, 6, 9, 8), fixed=fixed)
+    check(client, tmp_path, made)
+    assert kernels(client, tmp_path, made) == ["Neg", "Attention"]
+
+
+@pytest.mark.parametrize(
+    ("source", "expanded", "reshaped", "heads"),
+    [
+        ((2, 1, 2, 9, 8), (2, 3, 2, 9, 8), (2, 6, 9, 8), 6),
+        ((1, 2, 1, 9, 8), (2, 2, 3, 9, 8), (2, 6, 9, 8), 6),
+        ((2, 2, 1, 1, 8), (2, 2, 3, 9, 8), (2, 6, 9, 8), 6),
+        ((2, 2, 1, 9, 8), (2, 2, 3, 9, 8), (1, 6, 18, 8), 6),
+        ((2, 2, 1, 9, 8), (2, 2, 3, 9, 8), (2, 6, 9, 8), 1),
+    ],
+)
+def test_other_repetitions_keep_their_meaning(client, tmp_path, source, expanded, reshaped, heads):
+    check(client, tmp_path, grouped(source, expanded, reshaped, heads))
+
+
+def test_the_attention_op_shares_heads(client, tmp_path):
+    x, y, z = np.random.default_rng(0).standard_normal((3, 2, 3, 9, DEPTH), np.float32)
+    made = one("Attention", np.hstack([x, y]), y, z, is_causal=1)
+    check(client, tmp_path, made)
+    assert kernels(client, tmp_path, made) == ["Attention"]
+
+
 def test_the_attention_ops_are_fused(client, tmp_path):
     random = np.random.default_rng(0)
     x, y, z = random.standard_normal((3, 2, 9, 24), np.float32)

@@ -51,7 +51,7 @@ grun_value *grun_ir_join_heads(grun_ir *ir, grun_value *x)
                                        grun_ir_extent(ir, x, SEQUENCE), width));
 }
 
-/* a @ b. The heads of `a` that share one of `b` go in as the rows of one matrix. */
+/* a @ b. Each head of `b` is repeated for those of `a` that share it, as fused attention undoes. */
 static grun_value *grouped_product(grun_ir *ir, grun_value *a, grun_value *b, bool transpose_b)
 {
     if (ir->status != GRUN_OK)
@@ -65,14 +65,15 @@ static grun_value *grouped_product(grun_ir *ir, grun_value *a, grun_value *b, bo
                             "%" PRId64 " query heads cannot share %" PRId64 " heads evenly", many,
                             few);
 
-    grun_value *batch = grun_ir_extent(ir, a, BATCH), *heads = grun_ir_extent(ir, a, HEADS);
-    grun_value *rows = grun_ir_extent(ir, a, SEQUENCE), *groups = grun_ir_extent(ir, b, HEADS);
-    grun_value *all_rows = GRUN_EMIT(ir, mul, GRUN_EMIT(ir, div, heads, groups), rows);
-    a = GRUN_EMIT(ir, reshape, a,
-                  GRUN_JOIN_EXTENTS(ir, batch, groups, all_rows, grun_ir_extent(ir, a, SIZE)));
-    grun_value *product = GRUN_EMIT_WITH(ir, matmul, &attrs, a, b);
-    return GRUN_EMIT(ir, reshape, product,
-                     GRUN_JOIN_EXTENTS(ir, batch, heads, rows, grun_ir_extent(ir, product, SIZE)));
+    grun_value *heads = grun_ir_extent(ir, a, HEADS);
+    grun_value *sharers = GRUN_EMIT(ir, div, heads, grun_ir_extent(ir, b, HEADS));
+    grun_value *repeated =
+        GRUN_EMIT(ir, expand, GRUN_EMIT(ir, expand_dims, b, grun_ir_int(ir, HEADS + 1)),
+                  GRUN_JOIN_EXTENTS(ir, sharers, GRUN_INTS(ir, 1, 1)));
+    grun_value *shape =
+        GRUN_JOIN_EXTENTS(ir, grun_ir_extent(ir, b, BATCH), heads, grun_ir_extent(ir, b, SEQUENCE),
+                          grun_ir_extent(ir, b, SIZE));
+    return GRUN_EMIT_WITH(ir, matmul, &attrs, a, GRUN_EMIT(ir, reshape, repeated, shape));
 }
 
 grun_value *grun_ir_attention_scale(grun_ir *ir, grun_value *query, double scale)

@@ -25,6 +25,7 @@ void grun_fuse_norms(grun_ir *ir);
 void grun_absorb_padding(grun_ir *ir);
 void grun_fuse_softmax(grun_ir *ir);
 void grun_fuse_attention(grun_ir *ir);
+void grun_share_heads(grun_ir *ir);
 void grun_spare_measured(grun_ir *ir);
 void grun_fuse_activations(grun_ir *ir);
 void grun_scale_sums(grun_ir *ir);

@@ -43,6 +43,7 @@ static void simplify(grun_ir *ir)
         grun_absorb_padding,
         grun_fuse_softmax,
         grun_fuse_attention,
+        grun_share_heads,
         grun_spare_measured,
         grun_fuse_activations,
         grun_narrow_to_ends,

@@ -1,6 +1,7 @@
 /* Fused attention, against its formula in double precision. */
 #include "kernels/nn/attention.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "tests/unit/harness/op.h"
@@ -53,9 +54,11 @@ static grun_tensor reference(const problem *p)
     for (int64_t row = 0; row < p->batch * p->queries * p->heads; row++) {
         int64_t h = row % p->heads, i = row / p->heads % p->queries;
         int64_t b = row / p->heads / p->queries;
-        double total = 0;
+        double total = 0, peak = -INFINITY;
         for (int64_t j = 0; j < p->keys; j++)
-            total += weights[j] = exp(score(p, b, h, i, j));
+            peak = fmax(peak, weights[j] = score(p, b, h, i, j));
+        for (int64_t j = 0; j < p->keys; j++)
+            total += weights[j] = exp(weights[j] - peak);
         for (int64_t k = 0; k < p->width; k++) {
             double sum = 0;
             for (int64_t j = 0; j < p->keys && (total > 0 || !p->attrs.zeroes_nans); j++)
@@ -116,6 +119,41 @@ GRUN_TEST_LOOP(random_problems, 60)
     p.in[GRUN_SCORE_SCALE] = grun_random_tensor_in(GRUN_F32, (grun_shape){ 0 }, -2, 2);
     for (int masks = _i % (GRUN_MAX_MASKS + 1); masks--;)
         add_mask(&p);
+    grun_tensor want = reference(&p);
+    grun_check_trial(&(grun_trial){ &grun_op_attention, &p.attrs, p.in, p.inputs }, &want,
+                     (grun_tolerance){ .absolute = 1e-5 });
+}
+
+/* Causal masks, some with a query that sees no key, or with a NaN behind them. */
+GRUN_TEST_LOOP(hidden_keys, 12)
+{
+    problem p = {
+        .attrs = { .result = { 4, { 0, 2, 1, 3 } },
+                   .masks = { { (grun_mask_kind)(GRUN_MASK_ADDS + _i % 3), -FLT_MAX } } },
+        .inputs = GRUN_FIRST_MASK + 1,
+        .batch = 1,
+        .heads = 2,
+        .queries = _i % 2 ? 49 : 77,
+        .keys = grun_random_int(150, 600),
+        .depth = 8,
+        .width = _i % 2 ? 70 : 7,
+    };
+    add_operand(&p, GRUN_QUERIES, p.queries, p.depth);
+    add_operand(&p, GRUN_KEYS, p.keys, p.depth);
+    add_operand(&p, GRUN_VALUES, p.keys, p.width);
+    p.in[GRUN_SCORE_SCALE] = grun_random_tensor_in(GRUN_F32, (grun_shape){ 0 }, -2, 2);
+    grun_mask_kind kind = p.attrs.masks[0].kind;
+    grun_tensor *mask = &p.in[GRUN_FIRST_MASK], *values = &p.in[GRUN_VALUES];
+    *mask = grun_test_tensor(kind == GRUN_MASK_ADDS ? GRUN_F32 : GRUN_BOOL,
+                             GRUN_SHAPE(p.queries, p.keys));
+    int64_t past = grun_random_int(0, p.keys - p.queries), blind = _i / 3 == 1 ? 30 : -1;
+    for (int64_t i = 0; i < p.queries * p.keys; i++) {
+        bool seen = i % p.keys <= past + i / p.keys && i / p.keys != blind;
+        double term = seen ? 0 : -FLT_MAX, flag = seen == (kind == GRUN_MASK_KEEPS);
+        grun_element_set(mask->dtype, mask->data, (size_t)i, kind == GRUN_MASK_ADDS ? term : flag);
+    }
+    if (_i / 3 == 2)
+        ((float *)values->data)[grun_shape_count(&values->shape) - 1] = NAN;
     grun_tensor want = reference(&p);
     grun_check_trial(&(grun_trial){ &grun_op_attention, &p.attrs, p.in, p.inputs }, &want,
                      (grun_tolerance){ .absolute = 1e-5 });
