@@ -34,6 +34,7 @@ engine_sources = files(
   'compile/passes/requantise.c',
   'compile/passes/retranspose.c',
   'compile/passes/rewrite.c',
+  'compile/passes/rotary.c',
   'compile/passes/share.c',
   'compile/passes/simplify.c',
   'compile/passes/softmax.c',

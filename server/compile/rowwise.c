@@ -17,6 +17,7 @@
 #include "kernels/nn/normalise.h"
 #include "kernels/nn/quantised.h"
 #include "kernels/nn/recur.h"
+#include "kernels/nn/rotary.h"
 #include "server/compile/deduce.h"
 
 /* A larger value is related by rule, even if it could be computed. */
@@ -352,6 +353,11 @@ static bool attends(const prover *p, const grun_ir_node *node, int i, const pair
     return place >= (shares ? 3 : 2) && place == seen_from_end(&attrs->result, out);
 }
 
+static bool rotates(const prover *p, const grun_ir_node *node, int i, const pair *out)
+{
+    return input(p, node, i)->axis == 0 && out->axis == 0;
+}
+
 /* The batch is the last axis of the mask, and the last but one of the sums and the states. */
 static bool recurs(const prover *p, const grun_ir_node *node, int i, const pair *out)
 {
@@ -390,6 +396,7 @@ static const struct {
     { &grun_op_cumsum, takes_axes },
     { &grun_op_cumprod, takes_axes },
     { &grun_op_attention, attends },
+    { &grun_op_rotary, rotates },
     { &grun_op_recur, recurs },
 };
 

@@ -47,6 +47,7 @@ CONSTANTS = {
     **{name: noise(1, 15, width) for name, width in [("gru_w", 8), ("gru_r", 5)]},
     **{name: np.array([i]) for i, name in enumerate(["zero", "one", "two", "three", "four"])},
     "back": np.array([-1]),
+    "end": np.array([99]),
     "far": np.array([-99]),
     "first": np.array(0),
     "second": np.array(1),
@@ -73,6 +74,15 @@ JOINED = {
         X,
         "q = MatMul(x, w) k = Transpose<perm = [0, 2, 1]>(x) s = MatMul(q, k) a = Softmax(s)"
         " o = MatMul(a, x) y = LayerNormalization(o, b, b)",
+    ),
+    "decoder": (
+        "float[N, 5, 4, 8] x",
+        "t = Transpose<perm = [0, 2, 1, 3]>(x) l = Slice(t, zero, four, three)"
+        " h = Slice(t, four, end, three) n = Neg(h) r = Concat<axis = 3>(n, l) c = Cos(t)"
+        " u = Mul(t, c) v = Mul(r, c) q = Add(u, v) few = Slice(t, zero, two, one)"
+        " f = Unsqueeze(few, two) twice = Concat<axis = 0>(two, one, one) e = Expand(f, twice)"
+        " all = Shape(t) m = Reshape(e, all) k = Transpose<perm = [0, 1, 3, 2]>(m)"
+        " s = MatMul(q, k) a = Softmax(s) y = MatMul(a, m)",
     ),
     "merged": (X, "f = Flatten<axis = 2>(x) g = Gemm(f, w, b) s = Shape(x) y = Reshape(g, s)"),
     "more_rows_out": (X, "y = Flatten<axis = 2>(x)"),

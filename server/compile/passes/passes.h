@@ -24,6 +24,7 @@ void grun_share_subexpressions(grun_ir *ir);
 void grun_fuse_norms(grun_ir *ir);
 void grun_absorb_padding(grun_ir *ir);
 void grun_fuse_softmax(grun_ir *ir);
+void grun_fuse_rotary(grun_ir *ir);
 void grun_fuse_attention(grun_ir *ir);
 void grun_share_heads(grun_ir *ir);
 void grun_spare_measured(grun_ir *ir);

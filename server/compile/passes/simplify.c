@@ -42,6 +42,7 @@ static void simplify(grun_ir *ir)
         grun_fuse_norms,
         grun_absorb_padding,
         grun_fuse_softmax,
+        grun_fuse_rotary,
         grun_fuse_attention,
         grun_share_heads,
         grun_spare_measured,
