@@ -15,6 +15,7 @@ engine_sources = files(
   'compile/einsum.c',
   'compile/frames.c',
   'compile/ir.c',
+  'compile/joins.c',
   'compile/loops.c',
   'compile/lower.c',
   'compile/outline.c',

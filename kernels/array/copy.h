@@ -39,8 +39,8 @@ static inline void grun_region_add_axis(grun_region *region, int64_t count, int6
     region->strides[region->rank++] = stride;
 }
 
-/* Copies between regions of the same dimensions that do not overlap. `to` is in an output. If an
- * op runs in place, the copy of all of that input to the output is left out. */
+/* Copies between regions of the same dimensions that do not overlap. `to` is in an output. The copy
+ * is left out of a run in which both start at one address, since the input is then in its place. */
 GRUN_MUST_CHECK grun_status grun_prepare_copy(grun_prepare *op, const grun_region *to,
                                               const grun_region *from, grun_error *err);
 

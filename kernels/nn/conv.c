@@ -78,6 +78,7 @@ grun_conv grun_conv_of(const grun_conv_attrs *attrs, const grun_shape *image,
     conv.group_outputs = conv.outputs / conv.groups;
     conv.pixels = conv.geometry.batch * grun_geometry_outputs(&conv.geometry);
     conv.taps = grun_geometry_taps(&conv.geometry);
+    conv.out_stride = conv.outputs;
     return conv;
 }
 
@@ -95,6 +96,7 @@ typedef struct direct_params {
     grun_patches patches;
     grun_gemm gemm;
     const float *packed;
+    size_t out_stride;
 } direct_params;
 
 static grun_status direct_kernel(const grun_args *args, grun_error *err)
@@ -102,8 +104,8 @@ static grun_status direct_kernel(const grun_args *args, grun_error *err)
     (void)err;
     const direct_params *p = args->params;
     grun_gemm_operands in = { args->in[0], p->packed ? p->packed : args->in[1],
-                              grun_target_of(&p->epilogue, args, p->gemm.b.row_stride),
-                              args->scratch, args->stop };
+                              grun_target_of(&p->epilogue, args, p->out_stride), args->scratch,
+                              args->stop };
     grun_gemm_run(&p->gemm, &in);
     return GRUN_OK;
 }
@@ -116,6 +118,7 @@ static grun_status plan_direct(grun_prepare *op, const grun_conv *conv,
         return grun_no_memory(err, "a plan");
     const grun_geometry *g = &conv->geometry;
     p->epilogue = *epilogue;
+    p->out_stride = conv->out_stride;
     p->gemm = (grun_gemm){
         .batch = conv->groups,
         .rows = conv->pixels,
@@ -218,9 +221,11 @@ static grun_status plan_plain(grun_prepare *op, const grun_conv *conv, grun_erro
     return GRUN_OK;
 }
 
-static grun_status plan(grun_prepare *op, const grun_epilogue *epilogue, grun_error *err)
+static grun_status plan_with_stride(grun_prepare *op, const grun_epilogue *epilogue, size_t stride,
+                                    grun_error *err)
 {
     grun_conv conv = grun_conv_of(op->attrs, &op->in[0].shape, &op->in[1].shape);
+    conv.out_stride = GRUN_MAX(stride, conv.outputs);
     op->flops = grun_product_flops(conv.pixels * conv.outputs, conv.taps * conv.group_inputs);
     if (op->in[0].dtype != GRUN_F32)
         return plan_plain(op, &conv, err);
@@ -229,7 +234,8 @@ static grun_status plan(grun_prepare *op, const grun_epilogue *epilogue, grun_er
     if (!grun_fact_known(&op->in[1]))
         return plan_direct(op, &conv, epilogue, err);
     if (!grun_winograd_suits(&conv))
-        return (grun_small_conv_suits(&conv) ? grun_small_conv_prepare : plan_direct)(op, &conv, epilogue, err);
+        return (grun_small_conv_suits(&conv) ? grun_small_conv_prepare
+                                             : plan_direct)(op, &conv, epilogue, err);
 
     /* Winograd's fallback seldom runs, so it is planned without a packed copy of the filter. */
     const grun_fact variables[] = { op->in[0], grun_fact_of(GRUN_F32, op->in[1].shape) };
@@ -240,6 +246,24 @@ static grun_status plan(grun_prepare *op, const grun_epilogue *epilogue, grun_er
     image.geometry.batch = 1;
     GRUN_TRY(plan_direct(&direct, &image, epilogue, err));
     return grun_winograd_prepare(op, &conv, epilogue, &direct, err);
+}
+
+static grun_status plan(grun_prepare *op, const grun_epilogue *epilogue, grun_error *err)
+{
+    return plan_with_stride(op, epilogue, 0, err);
+}
+
+/* A residual would be read with the result's stride. */
+bool grun_conv_can_spread(const grun_conv_attrs *attrs, const grun_fact *image,
+                          const grun_fact *filter)
+{
+    return image->dtype == GRUN_F32 && !attrs->epilogue.has_residual &&
+           grun_shape_count(&image->shape) && grun_shape_count(&filter->shape);
+}
+
+grun_status grun_conv_prepare_spread(grun_prepare *op, size_t stride, grun_error *err)
+{
+    return plan_with_stride(op, &((const grun_conv_attrs *)op->attrs)->epilogue, stride, err);
 }
 
 static grun_status prepare(grun_prepare *op, grun_error *err)

@@ -39,14 +39,22 @@ typedef struct grun_conv {
     size_t groups, group_inputs, group_outputs;
     size_t outputs;      /* channels, of all groups */
     size_t pixels, taps; /* of the whole result, and of the filter */
+    size_t out_stride;   /* from one pixel of the result to the next */
 } grun_conv;
 
 /* For known shapes with elements that passed grun_conv_shape(). */
 grun_conv grun_conv_of(const grun_conv_attrs *attrs, const grun_shape *image,
                        const grun_shape *filter);
 
-/* Three methods for float32. Each is prepared only for a convolution that it suits, and fills in the
- * results of `op` other than its flops. */
+/* Whether grun_op_conv can leave gaps between the pixels of its result, which it does not touch. If
+ * so, the second function may stand in for its `prepare`. The stride is in floats. */
+bool grun_conv_can_spread(const grun_conv_attrs *attrs, const grun_fact *image,
+                          const grun_fact *filter);
+GRUN_MUST_CHECK grun_status grun_conv_prepare_spread(grun_prepare *op, size_t stride,
+                                                     grun_error *err);
+
+/* Three methods for float32. Each is prepared only for a convolution that it suits, and fills in
+ * the results of `op` other than its flops. */
 bool grun_depthwise_suits(const grun_conv *conv);
 GRUN_MUST_CHECK grun_status grun_depthwise_prepare(grun_prepare *op, const grun_conv *conv,
                                                    const grun_epilogue *epilogue, grun_error *err);

@@ -20,7 +20,7 @@ typedef struct params {
      * fall in the same few sets of the cache. */
     const float *packed;
     size_t row_stride, channel_stride;
-    size_t multiplier, group;
+    size_t multiplier, group, out_stride;
     size_t strip_pixels, line_strips, strips; /* the last, in the whole batch */
     size_t block_channels, blocks;
     size_t pointers_bytes; /* for each thread */
@@ -65,7 +65,7 @@ static void convolve_strips(void *context, size_t begin, size_t end, int thread)
     const job *work = context;
     const params *p = work->p;
     const grun_geometry *g = &p->geometry;
-    grun_target target = grun_target_of(&p->epilogue, work->args, g->channels);
+    grun_target target = grun_target_of(&p->epilogue, work->args, p->out_stride);
     const float *filter = p->packed ? p->packed : work->args->in[1];
     while (begin < end) {
         size_t channel = begin / p->strips * p->block_channels, strip = begin % p->strips;
@@ -118,6 +118,7 @@ grun_status grun_depthwise_prepare(grun_prepare *op, const grun_conv *conv,
     p->geometry = conv->geometry;
     p->geometry.channels = conv->outputs;
     p->epilogue = *epilogue;
+    p->out_stride = conv->out_stride;
     p->group = conv->group_inputs;
     p->multiplier = conv->group_outputs / p->group;
 

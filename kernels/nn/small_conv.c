@@ -115,6 +115,7 @@ typedef struct params {
     const grun_small_conv *code;
     filter_layout filter;
     const float *packed;
+    size_t out_stride;
     size_t segment_pixels, line_segments, segments, grain;
     grun_span inner; /* whole tiles of a line that read no padding, if there are many */
     size_t line_runs, line_floats;
@@ -191,7 +192,7 @@ static void multiply_panels(const params *p, grun_segment *segment, const grun_t
         segment->weights += floats_for(f, segment->columns);
     }
     if (grun_activation_is_smooth(target->activation))
-        grun_gemm_code()->activate(target->activation, target->out, f->columns, segment->pixels,
+        grun_gemm_code()->activate(target->activation, target->out, target->stride, segment->pixels,
                                    f->columns);
 }
 
@@ -218,7 +219,7 @@ static void convolve_segments(void *context, size_t begin, size_t end, int threa
     const float *runs[MAX_RUNS];
     grun_segment segment = { runs, p->filter.terms / run_depth(g), run_depth(g),
                              .step = (size_t)g->x.stride * g->channels };
-    grun_target whole = grun_target_of(&p->epilogue, args, p->filter.columns);
+    grun_target whole = grun_target_of(&p->epilogue, args, p->out_stride);
     stage staged = { (float *)args->scratch + thread * p->staging_floats };
     size_t row = first_row(p, begin), end_row = first_row(p, end);
     grun_pixel at = grun_geometry_output(g, row);
@@ -280,6 +281,7 @@ grun_status grun_small_conv_prepare(grun_prepare *op, const grun_conv *conv,
     const void *packed;
     GRUN_TRY(grun_prepare_packed(op, 1, &packing, &packed, err));
     p->packed = packed;
+    p->out_stride = conv->out_stride;
 
     p->line_runs = runs_in_line(g);
     size_t threads = (size_t)grun_pool_threads();

@@ -57,6 +57,7 @@ typedef struct params {
     /* A chunk's points are laid out as [point][square][channel], inputs and then outputs. */
     size_t chunk_rows, in_stride, out_stride, chunk_floats;
     int inputs;
+    size_t pixel_stride;       /* in the result */
     size_t flags_offset_bytes; /* in the scratch space */
 } params;
 
@@ -236,7 +237,7 @@ static void convolve_chunks(void *context, size_t begin, size_t end, int thread)
 static grun_status redo_image(const params *p, const grun_args *args, size_t image, grun_error *err)
 {
     const grun_geometry *g = &p->geometry;
-    size_t out_offset = image * grun_geometry_outputs(g) * outputs_of(&p->filter);
+    size_t out_offset = image * grun_geometry_outputs(g) * p->pixel_stride;
     void *in[MAX_OPERANDS], *out = (float *)args->out[0] + out_offset;
     memcpy(in, args->in, (size_t)p->inputs * sizeof *in);
     in[0] = (float *)in[0] + image * grun_geometry_inputs(g) * g->channels;
@@ -248,7 +249,7 @@ static grun_status redo_image(const params *p, const grun_args *args, size_t ima
 static grun_status kernel(const grun_args *args, grun_error *err)
 {
     const params *p = args->params;
-    job work = { p, args, grun_target_of(&p->epilogue, args, outputs_of(&p->filter)) };
+    job work = { p, args, grun_target_of(&p->epilogue, args, p->pixel_stride) };
     work.not_finite = memset((char *)args->scratch + p->flags_offset_bytes, 0,
                              p->geometry.batch * sizeof *work.not_finite);
     size_t items = p->filter.groups * p->chunks;
@@ -292,6 +293,7 @@ grun_status grun_winograd_prepare(grun_prepare *op, const grun_conv *conv,
         return grun_no_memory(err, "a plan");
     const grun_geometry *g = &conv->geometry;
     *p = (params){ direct->kernel, direct->params, *g, *epilogue, .inputs = op->inputs };
+    p->pixel_stride = conv->out_stride;
     size_t inputs = (size_t)g->z.taps * conv->group_inputs;
     /* The batch plays no part in this choice, so that all batch sizes share one filter. */
     p->side = squares_of(g, 4) >= MIN_SQUARES_OF_4 && inputs >= MIN_INPUTS_OF_4 ? 4 : 2;

@@ -3,6 +3,7 @@
 
 #include "common/paging.h"
 #include "common/poison.h"
+#include "kernels/nn/conv.h"
 #include "server/compile/deduce.h"
 
 #define NO_BLOCK SIZE_MAX
@@ -19,8 +20,10 @@ grun_status grun_sketch_reserve(grun_sketch *sketch, size_t locals, size_t draft
 
 void grun_sketch_date(const grun_sketch *sketch)
 {
-    for (int i = 0; i < sketch->local_count; i++)
+    for (int i = 0; i < sketch->local_count; i++) {
         sketch->memory[i].first_step = sketch->memory[i].last_step = GRUN_NO_STEP;
+        sketch->memory[i].reads = 0;
+    }
     for (int step = 0; step < sketch->draft_count; step++) {
         const grun_draft *d = &sketch->drafts[step];
         for (int i = 0; i < d->inputs + d->outputs; i++) {
@@ -28,6 +31,8 @@ void grun_sketch_date(const grun_sketch *sketch)
             memory->last_step = step;
             if (i >= d->inputs)
                 memory->first_step = step;
+            else
+                memory->reads++;
         }
     }
 }
@@ -69,7 +74,9 @@ static grun_status prepare_kernel(finisher *f, int step, grun_error *err)
         .out = f->operands.items + d->inputs,
         .arena = f->sketch->arena,
     };
-    GRUN_TRY(call.op->prepare(&call, err));
+    size_t stride_bytes = f->sketch->memory[d->locals[d->inputs]].stride_bytes;
+    GRUN_TRY(stride_bytes ? grun_conv_prepare_spread(&call, stride_bytes / sizeof(float), err)
+                          : call.op->prepare(&call, err));
     for (int i = 0; i < 32 && call.packed >> i; i++)
         if (call.packed & GRUN_INPUT(i))
             grun_buffer_page_out(call.in[i].buffer);
@@ -131,16 +138,18 @@ static size_t reusable_block(const finisher *f, int step)
 static void list_blocks(finisher *f)
 {
     const grun_sketch *sketch = f->sketch;
+    for (int i = 0; i < sketch->local_count; i++)
+        sketch->memory[i].block = NO_BLOCK;
     for (int step = 0; step < sketch->draft_count; step++) {
         const grun_draft *d = &sketch->drafts[step];
         for (int i = 0; i < d->outputs; i++) {
-            int local = d->locals[d->inputs + i];
-            grun_storage *memory = &sketch->memory[local];
-            if (memory->base != GRUN_BASE_ARENA)
+            int local = d->locals[d->inputs + i], host = sketch->memory[local].host;
+            grun_storage *memory = &sketch->memory[host];
+            if (memory->base != GRUN_BASE_ARENA || memory->block != NO_BLOCK)
                 continue;
-            memory->block = i == 0 ? reusable_block(f, step) : NO_BLOCK;
+            memory->block = i == 0 && host == local ? reusable_block(f, step) : NO_BLOCK;
             if (memory->block == NO_BLOCK)
-                memory->block = add_block(f, grun_facts_bytes(&sketch->facts[local], 1), step);
+                memory->block = add_block(f, grun_facts_bytes(&sketch->facts[host], 1), step);
             f->blocks[memory->block].last_step = memory->last_step;
         }
         f->requests[step].scratch_block = add_block(f, f->requests[step].scratch_bytes, step);
@@ -152,8 +161,9 @@ static grun_place place_of(const finisher *f, int local)
     const grun_storage *memory = grun_sketch_memory(f->sketch, local);
     if (memory->base == GRUN_BASE_ZERO)
         return (grun_place){ GRUN_BASE_ZERO, (uintptr_t)f->sketch->facts[local].data };
-    return (grun_place){ memory->base,
-                         memory->base == GRUN_BASE_ARENA ? f->blocks[memory->block].offset : 0 };
+    const grun_storage *host = &f->sketch->memory[memory->host];
+    size_t start = host->base == GRUN_BASE_ARENA ? f->blocks[host->block].offset : 0;
+    return (grun_place){ host->base, start + memory->offset_bytes };
 }
 
 static grun_status place_operands(finisher *f, grun_error *err)
@@ -165,7 +175,6 @@ static grun_status place_operands(finisher *f, grun_error *err)
                                plan->step_count + (size_t)sketch->local_count);
     if (!place || !f->blocks)
         return grun_no_memory(err, "planning");
-    grun_sketch_date(sketch);
     list_blocks(f);
     GRUN_TRY(grun_place_blocks(f->blocks, f->block_count, &plan->arena_bytes, err));
 
@@ -192,6 +201,8 @@ grun_status grun_sketch_finish(const grun_sketch *sketch, grun_plan *plan, grun_
     f.requests = GRUN_ARENA_NEW(sketch->scratch, request, plan->step_count);
     if (!f.steps || !f.requests)
         return grun_no_memory(err, "planning");
+    grun_sketch_date(sketch);
+    GRUN_TRY(grun_sketch_join(sketch, err));
     GRUN_TRY(prepare_steps(&f, err));
     return place_operands(&f, err);
 }

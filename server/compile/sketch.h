@@ -10,7 +10,12 @@ typedef struct grun_storage {
     int owner;                 /* the local that the rest describes; itself unless it is a view */
     size_t base;               /* GRUN_BASE_ZERO for a known value */
     int first_step, last_step; /* from grun_sketch_date(); the first is the one that writes it */
+    int reads;                 /* likewise */
     size_t block;              /* in the arena */
+    /* From grun_sketch_join(): the local within whose memory it lies, which is itself unless it is
+     * a part of a join. The stride is between its rows, or 0 if they are adjacent. */
+    int host;
+    size_t offset_bytes, stride_bytes;
 } grun_storage;
 
 /* A step that is not yet prepared. */
@@ -40,7 +45,7 @@ static inline int grun_sketch_add_local(grun_sketch *sketch, const grun_fact *fa
 {
     int local = sketch->local_count++;
     sketch->facts[local] = *fact;
-    sketch->memory[local] = (grun_storage){ .owner = local, .base = base };
+    sketch->memory[local] = (grun_storage){ .owner = local, .base = base, .host = local };
     return local;
 }
 
@@ -49,8 +54,11 @@ static inline grun_storage *grun_sketch_memory(const grun_sketch *sketch, int lo
     return &sketch->memory[sketch->memory[local].owner];
 }
 
-/* Finds the first and last steps of each storage. */
+/* Finds the first and last steps of each storage, and counts its reads. */
 void grun_sketch_date(const grun_sketch *sketch);
+
+/* Puts the parts of each Concat within its result, where that can be. The sketch must be dated. */
+GRUN_MUST_CHECK grun_status grun_sketch_join(const grun_sketch *sketch, grun_error *err);
 
 /* Replaces each stretch of drafts that is faster in pieces along an axis, from `first_axis` on,
  * with one draft. */
