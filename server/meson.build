@@ -25,6 +25,7 @@ engine_sources = files(
   'compile/passes/epilogue.c',
   'compile/passes/fold.c',
   'compile/passes/heads.c',
+  'compile/passes/groups.c',
   'compile/passes/identities.c',
   'compile/passes/layout.c',
   'compile/passes/maps.c',

@@ -204,6 +204,17 @@ static grun_status add_pass(grun_prepare *op, params *p, const outline *drawn, i
     return GRUN_OK;
 }
 
+/* The pixels of a plane are blended one by one, but its lines in vectors. So a plane that gains
+ * many lines is first made wide, and then tall in a pass of its own. */
+static bool widens_first(const grun_resize_attrs *attrs, const outline *drawn, int last)
+{
+    const size_t least_width = 16;
+    const grun_resize_axis *down = &drawn->axes[last - 1];
+    return last == drawn->shape.rank - 1 && down->outputs >= 2 * down->inputs &&
+           drawn->axes[last].outputs >= least_width && attrs->filter != GRUN_FILTER_NEAREST &&
+           attrs->coordinates != GRUN_COORDINATES_REGION;
+}
+
 static grun_status prepare(grun_prepare *op, grun_error *err)
 {
     const grun_resize_axes_attrs *attrs = op->attrs;
@@ -221,7 +232,8 @@ static grun_status prepare(grun_prepare *op, grun_error *err)
         first = last;
         if (!changes(&drawn.axes[last]))
             continue;
-        first -= last > 0 && changes(&drawn.axes[last - 1]);
+        first -= last > 0 && changes(&drawn.axes[last - 1]) &&
+                 !widens_first(&attrs->resize, &drawn, last);
         GRUN_TRY(add_pass(op, p, &drawn, first, last, &shape, err));
     }
     op->scratch_bytes += p->lines_at;

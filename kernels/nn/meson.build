@@ -12,6 +12,7 @@ kernel_sources += files(
   'depthwise.c',
   'gemm.c',
   'gguf.c',
+  'group_norm.c',
   'matmul.c',
   'normalise.c',
   'panels.c',

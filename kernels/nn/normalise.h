@@ -28,7 +28,24 @@ typedef struct grun_norm_rows {
 /* Writes `count` adjacent rows. `out` may be `in`. */
 typedef void (*grun_norm_loop)(void *out, const void *in, size_t count, const grun_norm_rows *rows);
 
+/* One group of the channels of a float32 image. A step is 0 if the channels share one number. */
+typedef struct grun_norm_group {
+    size_t channels, pixels;
+    double epsilon;
+    const float *scale, *bias;
+    size_t scale_step, bias_step;
+} grun_norm_group;
+
+/* In each, `out` may be `in`. */
 typedef struct grun_normalising {
     grun_norm_loop rows_f32;
+    /* Normalises a group that is channels-first. */
+    void (*planes)(float *out, const float *in, const grun_norm_group *group);
+    /* Gives two rows of channels: the sums of the distances from the first pixel, and of their
+     * squares. */
+    void (*sum_pixels)(float *sums, const float *in, size_t pixels, size_t channels);
+    /* (in - centre) * gain + shift, where `terms` has a row of channels for each of the three. */
+    void (*write_pixels)(float *out, const float *in, const float *terms, size_t pixels,
+                         size_t channels);
 } grun_normalising;
 GRUN_SIMD_DECLARE(grun_normalising, grun_normalising_code)

@@ -1,4 +1,4 @@
-/* Normalising rows of float32.
+/* Normalising rows of float32, and groups of channels.
  *
  * The first pass finds a rough mean. The second sums the distances from that and their squares,
  * which are small however large the mean is, and so corrects it. The third writes. Short rows go
@@ -16,6 +16,8 @@
 #define STRETCH 2048
 /* Independent sums, to hide the latency of adding. */
 #define CHAINS 4
+/* Of a channels-last image, which is then read nearly in order. */
+#define PIXELS_AT_ONCE 8
 
 typedef struct sums {
     double distances, squares;
@@ -69,7 +71,12 @@ GRUN_INLINE void write_row(float *out, const float *x, const grun_norm_rows *row
     });
 }
 
-static void long_row(float *out, const float *x, const grun_norm_rows *rows)
+/* The mean is centre + rest. */
+typedef struct statistics {
+    float centre, rest, gain;
+} statistics;
+
+GRUN_INLINE statistics measure(const float *x, const grun_norm_rows *rows)
 {
     size_t length = rows->length;
     double share = 1 / (double)length;
@@ -78,7 +85,13 @@ static void long_row(float *out, const float *x, const grun_norm_rows *rows)
     double rest = rows->centres ? about.distances * share : 0;
     double variance = about.squares * share - rest * rest;
     float gain = 1 / sqrtf((float)((variance < 0 ? 0 : variance) + rows->epsilon));
-    write_row(out, x, rows, centre, (float)rest, gain);
+    return (statistics){ centre, (float)rest, gain };
+}
+
+static void long_row(float *out, const float *x, const grun_norm_rows *rows)
+{
+    statistics row = measure(x, rows);
+    write_row(out, x, rows, row.centre, row.rest, row.gain);
 }
 
 typedef struct means {
@@ -144,4 +157,60 @@ static void rows_f32(void *out, const void *in, size_t count, const grun_norm_ro
     }
 }
 
-const grun_normalising GRUN_SIMD(grun_normalising_code) = { rows_f32 };
+static void planes(float *out, const float *x, const grun_norm_group *group)
+{
+    size_t pixels = group->pixels;
+    statistics all =
+        measure(x, &(grun_norm_rows){ group->channels * pixels, group->epsilon, .centres = true });
+    for (size_t c = 0; c < group->channels; c++, x += pixels, out += pixels) {
+        grun_vf32 gain = grun_vsplat(all.gain * group->scale[c * group->scale_step]);
+        grun_vf32 bias = grun_vsplat(group->bias[c * group->bias_step]);
+        GRUN_EACH_VECTOR(i, lanes, pixels, {
+            grun_vf32 centred = grun_vload_some(x + i, lanes) - all.centre - all.rest;
+            grun_vstore_some(out + i, grun_vfma(centred, gain, bias), lanes);
+        });
+    }
+}
+
+/* One vector of channels, over pixels [first, end). */
+GRUN_INLINE void sum_channels(float *totals, const float *x, size_t first, size_t end,
+                              size_t channels, size_t lanes)
+{
+    grun_vf32 origin = grun_vload_some(x, lanes), near = { 0 }, far = { 0 };
+    for (size_t pixel = first; pixel < end; pixel++) {
+        grun_vf32 d = grun_vload_some(x + pixel * channels, lanes) - origin;
+        near += d;
+        far = grun_vfma(d, d, far);
+    }
+    if (first) {
+        near += grun_vload_some(totals, lanes);
+        far += grun_vload_some(totals + channels, lanes);
+    }
+    grun_vstore_some(totals, near, lanes);
+    grun_vstore_some(totals + channels, far, lanes);
+}
+
+static void sum_pixels(float *totals, const float *x, size_t pixels, size_t channels)
+{
+    for (size_t first = 0; first < pixels; first += PIXELS_AT_ONCE) {
+        size_t end = GRUN_MIN(first + PIXELS_AT_ONCE, pixels);
+        GRUN_EACH_VECTOR(c, lanes, channels,
+                         sum_channels(totals + c, x + c, first, end, channels, lanes));
+    }
+}
+
+static void write_pixels(float *out, const float *x, const float *terms, size_t pixels,
+                         size_t channels)
+{
+    for (; pixels--; x += channels, out += channels) {
+        GRUN_EACH_VECTOR(c, lanes, channels, {
+            grun_vf32 y = grun_vload_some(x + c, lanes) - grun_vload_some(terms + c, lanes);
+            y = grun_vfma(y, grun_vload_some(terms + channels + c, lanes),
+                          grun_vload_some(terms + 2 * channels + c, lanes));
+            grun_vstore_some(out + c, y, lanes);
+        });
+    }
+}
+
+const grun_normalising GRUN_SIMD(grun_normalising_code) = { rows_f32, planes, sum_pixels,
+                                                            write_pixels };

@@ -6,6 +6,7 @@
 #include "kernels/math/elementwise.h"
 #include "kernels/math/reduce.h"
 #include "kernels/nn/conv.h"
+#include "kernels/nn/group_norm.h"
 #include "kernels/nn/normalise.h"
 #include "kernels/nn/quantised.h"
 #include "server/compile/deduce.h"
@@ -122,6 +123,7 @@ static const struct {
     { &grun_op_average_pool, by_lines },
     { &grun_op_conv_transpose, by_images },
     { &grun_op_resize, by_images },
+    { &grun_op_group_norm, by_images },
     { &grun_op_map, by_lines },
     { &grun_op_normalise, before_normalised },
     { &grun_op_concat, before_axes, 0 },

@@ -13,6 +13,7 @@
 #include "kernels/math/elementwise.h"
 #include "kernels/math/reduce.h"
 #include "kernels/nn/attention.h"
+#include "kernels/nn/group_norm.h"
 #include "kernels/nn/nn.h"
 #include "kernels/nn/normalise.h"
 #include "kernels/nn/quantised.h"
@@ -377,6 +378,7 @@ static const struct {
     { &grun_op_matmul, multiplies },
     { &grun_op_conv, convolves },
     { &grun_op_normalise, normalises },
+    { &grun_op_group_norm, takes_images },
     { &grun_op_top_k, ranks },
     { &grun_op_byte_matmul, multiplies_bytes },
     { &grun_op_byte_conv, multiplies_bytes },

@@ -297,3 +297,10 @@ def test_sums_take_their_terms_as_they_read(kernels):
     assert kernels(net, net("ReduceL1", "x", axes)) == ["ReduceSum"]
     assert kernels(net, net("ReduceMax", squares, axes)) == ["Mul", "ReduceMax"]
     assert kernels(net, net("ReduceSum", net("Mul", "x", 2.0), axes)) == ["Mul", "ReduceSum"]
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic", "nearest"])
+def test_a_result_is_transposed_before_it_is_enlarged(kernels, mode):
+    net = Net(2, 3, 5, 7)
+    y = net("Resize", net.conv("x", 3, 5), "", np.float32([1, 1, 4, 3]), mode=mode)
+    assert kernels(net, y) == ["Transpose", "Conv", "Transpose", "ResizeAxes"]

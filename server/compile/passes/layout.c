@@ -7,6 +7,7 @@
 #include "kernels/image/image.h"
 #include "kernels/math/elementwise.h"
 #include "kernels/math/reduce.h"
+#include "kernels/nn/group_norm.h"
 #include "kernels/nn/nn.h"
 #include "server/compile/compose/channels.h"
 #include "server/compile/passes/passes.h"
@@ -267,18 +268,13 @@ static grun_value *reshape_in_order(grun_ir *ir, grun_value *value, const grun_s
     return GRUN_EMIT(ir, reshape, value, grun_ir_ints(ir, dims, shape->rank));
 }
 
-static bool is_reshape(const grun_ir_node *node)
-{
-    return node && (node->op == &grun_op_reshape || node->op == &grun_op_reshape_keeping);
-}
-
 /* A shuffle of channels or pixels cuts an image's axes into parts, transposes those, and merges
  * them again. Channels-last, it is the same with the parts in another order. */
 static grun_value *pass_shuffle(grun_ir *ir, const grun_ir_node *node)
 {
     grun_ints shuffle;
     const grun_value *moved = node->in[0], *parts = untransposed(moved, &shuffle);
-    if (!parts || moved->uses != 1 || !is_reshape(parts->producer))
+    if (!parts || moved->uses != 1 || !grun_is_reshape(parts->producer))
         return NULL;
     const grun_value *image = parts->producer->in[0];
     const grun_shape *result = &node->out->fact.shape;
@@ -316,6 +312,18 @@ static grun_value *pass_blocks(grun_ir *ir, const grun_ir_node *node)
         ir, GRUN_EMIT_OP(ir, node->op, &attrs, sizeof attrs, x, node->in[1]), x->fact.shape.rank);
 }
 
+static grun_value *pass_group_norm(grun_ir *ir, const grun_ir_node *node)
+{
+    grun_value *x = channels_last_source(node->in[0]);
+    grun_group_norm_attrs attrs = *(const grun_group_norm_attrs *)node->attrs;
+    if (!x || attrs.channels_last)
+        return NULL;
+    attrs.channels_last = true;
+    return grun_ir_channels_first(
+        ir, GRUN_EMIT_WITH(ir, group_norm, &attrs, x, node->in[1], node->in[2]),
+        x->fact.shape.rank);
+}
+
 /* A transposition is not worth keeping for its shape alone. */
 static grun_value *pass_shape(grun_ir *ir, const grun_ir_node *node)
 {
@@ -338,10 +346,12 @@ static void cancel(grun_ir *ir, grun_ir_node *node, void *context)
         grun_ir_replace(ir, node->out, pass_pad(ir, node));
     else if (node->op == &grun_op_concat)
         grun_ir_replace(ir, node->out, pass_concat(ir, node));
-    else if (is_reshape(node))
+    else if (grun_is_reshape(node))
         grun_ir_replace(ir, node->out, pass_shuffle(ir, node));
     else if (trades_space_and_depth(node->op))
         grun_ir_replace(ir, node->out, pass_blocks(ir, node));
+    else if (node->op == &grun_op_group_norm)
+        grun_ir_replace(ir, node->out, pass_group_norm(ir, node));
     else if (node->op == &grun_op_shape)
         grun_ir_replace(ir, node->out, pass_shape(ir, node));
     else if (axes_input(node->op))
@@ -373,6 +383,24 @@ static grun_value *pool_in_planes(grun_ir *ir, const grun_ir_node *pool, const g
     return GRUN_EMIT(ir, squeeze, x, last);
 }
 
+/* An image that grows is better transposed while it is small. One of unknown size is taken to. */
+static grun_value *resize_in_planes(grun_ir *ir, const grun_ir_node *resize)
+{
+    const int64_t least_growth = 4;
+    int rank = resize->out->fact.shape.rank;
+    int64_t from = grun_shape_span(&resize->in[0]->fact.shape, 1, rank);
+    int64_t to = grun_shape_span(&resize->out->fact.shape, 1, rank);
+    grun_ints axes;
+    if ((from >= 0 && to >= 0 && to / least_growth < from) || resize->inputs != 3 ||
+        !grun_is_ints(resize->in[1], &axes))
+        return NULL;
+    for (int i = 0; i < axes.count; i++)
+        axes.items[i] = first_axis_of((int)(axes.items[i] + rank) % rank, rank);
+    return GRUN_EMIT_OP(ir, resize->op, resize->attrs, resize->attrs_bytes,
+                        grun_ir_channels_first(ir, resize->in[0], rank),
+                        grun_ir_ints(ir, axes.items, axes.count), resize->in[2]);
+}
+
 /* For a transposition to channels-first that nothing has cancelled. */
 static void lighten(grun_ir *ir, grun_ir_node *node, void *context)
 {
@@ -386,6 +414,8 @@ static void lighten(grun_ir *ir, grun_ir_node *node, void *context)
         grun_ir_replace(ir, node->out, move_pixel_axes(ir, source, 1, 2));
     else if (op == &grun_op_max_pool || op == &grun_op_average_pool)
         grun_ir_replace(ir, node->out, pool_in_planes(ir, source->producer, &order));
+    else if (op == &grun_op_resize_axes)
+        grun_ir_replace(ir, node->out, resize_in_planes(ir, source->producer));
 }
 
 void grun_cancel_transposes(grun_ir *ir)

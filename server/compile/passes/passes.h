@@ -18,6 +18,7 @@ void grun_fold_constants(grun_ir *ir);
 void grun_keep_bytes(grun_ir *ir);
 void grun_drop_identities(grun_ir *ir);
 void grun_unwrap_swaps(grun_ir *ir);
+void grun_fuse_group_norms(grun_ir *ir);
 void grun_cancel_transposes(grun_ir *ir);
 void grun_absorb_swaps(grun_ir *ir);
 void grun_share_subexpressions(grun_ir *ir);
@@ -70,6 +71,9 @@ static inline grun_ir_node *grun_made_by(const grun_value *value, const grun_op 
 {
     return value->producer && value->producer->op == op ? value->producer : NULL;
 }
+
+/* Whether there is a node, and it is either kind of Reshape. */
+bool grun_is_reshape(const grun_ir_node *node);
 
 /* Whether `value` is one known number that broadcasts with `other` without changing its shape. */
 bool grun_is_number(const grun_value *value, const grun_value *other, double *number);

@@ -1,5 +1,6 @@
 /* Editing the IR in place. A replaced value forwards to its replacement, and its users, which all
  * come later, are brought up to date as the walk reaches them. */
+#include "kernels/array/array.h"
 #include "server/compile/passes/passes.h"
 
 static bool is_dead(const grun_ir_node *node)
@@ -114,4 +115,9 @@ bool grun_is_ints(const grun_value *value, grun_ints *ints)
     grun_error ignored;
     return grun_fact_known(&value->fact) &&
            grun_fact_ints(&value->fact, "", ints, &ignored) == GRUN_OK;
+}
+
+bool grun_is_reshape(const grun_ir_node *node)
+{
+    return node && (node->op == &grun_op_reshape || node->op == &grun_op_reshape_keeping);
 }

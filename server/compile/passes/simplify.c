@@ -36,6 +36,7 @@ static void simplify(grun_ir *ir)
         simplify_bodies,
         grun_drop_identities,
         grun_unwrap_swaps,
+        grun_fuse_group_norms,
         grun_cancel_transposes,
         grun_absorb_swaps,
         grun_share_subexpressions,

@@ -2,6 +2,7 @@
  * "stash_type" sets only the type of those that are outputs. */
 #include <inttypes.h>
 
+#include "kernels/nn/group_norm.h"
 #include "kernels/nn/nn.h"
 #include "server/compile/compose/channels.h"
 #include "server/compile/compose/normalise.h"
@@ -81,8 +82,30 @@ static grun_value *rms_norm(grun_onnx_call *op)
     return grun_ir_cast(op->ir, x, scale->fact.dtype);
 }
 
+/* Unknown if the input is not known to be an image. */
+static int64_t channels_of(const grun_onnx_call *op)
+{
+    const grun_shape *image = &op->in[0]->fact.shape;
+    return image->rank < 3 ? GRUN_UNKNOWN_DIM : image->dims[1];
+}
+
+/* NULL unless all is float32, and the scale and the bias are known to have that length. */
+static grun_value *as_one_op(grun_onnx_call *op, int64_t groups, int64_t length)
+{
+    bool suits = channels_of(op) > 0;
+    for (int i = 0; i < 3; i++)
+        suits &= op->in[i]->fact.dtype == GRUN_F32 &&
+                 (!i || grun_shape_equal(&op->in[i]->fact.shape, &GRUN_SHAPE(length)));
+    grun_group_norm_attrs attrs = { groups, read_epsilon(op) };
+    return suits ? GRUN_EMIT_WITH(op->ir, group_norm, &attrs, op->in[0], op->in[1], op->in[2])
+                 : NULL;
+}
+
 static grun_value *instance_norm(grun_onnx_call *op)
 {
+    grun_value *fused = as_one_op(op, channels_of(op), channels_of(op));
+    if (fused)
+        return fused;
     grun_value *scale = per_channel(op, 1, "the scale"), *bias = per_channel(op, 2, "the bias");
     return grun_ir_layer_norm(op->ir, op->in[0], 2, read_epsilon(op), scale, bias);
 }
@@ -95,6 +118,9 @@ static grun_value *group_norm(grun_onnx_call *op)
     int64_t groups = grun_onnx_int(op, grun_onnx_required(op, "num_groups"), 1);
     if (groups < 1 || (x->fact.shape.rank > 1 && GRUN_MAX(x->fact.shape.dims[1], 0) % groups))
         return grun_onnx_invalid(op, "the channels do not divide into %" PRId64 " groups", groups);
+    grun_value *fused = as_one_op(op, groups, op->opset < 21 ? groups : channels_of(op));
+    if (fused)
+        return fused;
     grun_value *each = GRUN_EMIT(ir, div, grun_ir_some_dims(ir, x, 1, 1), grun_ir_int(ir, groups));
     grun_value *shape = GRUN_EMIT(ir, concat, grun_ir_int(ir, 0), GRUN_INTS(ir, 0, groups), each,
                                   GRUN_INTS(ir, -1));
