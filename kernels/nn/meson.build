@@ -1,6 +1,7 @@
 kernel_sources += files(
   'attention.c',
   'blas.c',
+  'bounds.c',
   'byte_image.c',
   'byte_map.c',
   'byte_panels.c',
@@ -29,6 +30,7 @@ kernel_sources += files(
 )
 vector_sources += files(
   'attention_vector.c',
+  'bounds_vector.c',
   'byte_depthwise_vector.c',
   'byte_epilogue_vector.c',
   'byte_tiles_vector.c',

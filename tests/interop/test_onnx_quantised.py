@@ -192,3 +192,10 @@ def test_integer_convolution_of_sequences(onnx_check):
     windows = [{}, {"pads": [3, 1], "dilations": [2]}, {"strides": [2], "auto_pad": "SAME_LOWER"}]
     operands = x, Const(w), np.uint8(9), Const(np.uint8(130))
     onnx_check(*(one("ConvInteger", *operands, **window) for window in windows))
+
+
+def test_dynamic_quantisation_finds_bounds_anywhere(onnx_check, draw):
+    inputs = [draw.floats(size) for size in (2, 15, 33, 63, 100_003)]
+    for x in inputs:
+        x[len(x) // 2 - 1], x[-1] = 9, -7
+    onnx_check(*(one("DynamicQuantizeLinear", x, outputs=3) for x in inputs), rtol=0, atol=0)

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "kernels/math/elementwise.h"
-#include "kernels/math/reduce.h"
+#include "kernels/nn/bounds.h"
 #include "kernels/nn/quantised.h"
 #include "server/compile/compose/quantise.h"
 #include "server/dialects/onnx/node.h"
@@ -106,11 +106,9 @@ static grun_value *dequantize(grun_onnx_call *op)
 static grun_value *quantize_dynamically(grun_onnx_call *op)
 {
     grun_ir *ir = op->ir;
-    grun_value *x = as_float(ir, grun_onnx_floating(op, op->in[0])), *all = grun_ir_all_axes(ir, x);
-    grun_value *zero = grun_ir_zero(ir, GRUN_F32);
-    const grun_reduce_attrs whole = { 0 };
-    grun_value *low = GRUN_EMIT(ir, min, GRUN_EMIT_WITH(ir, reduce_min, &whole, x, all), zero);
-    grun_value *high = GRUN_EMIT(ir, max, GRUN_EMIT_WITH(ir, reduce_max, &whole, x, all), zero);
+    grun_value *x = as_float(ir, grun_onnx_floating(op, op->in[0])), *bounds[2];
+    grun_ir_add(ir, &(grun_ir_call){ &grun_op_bounds, .in = &x, .inputs = 1 }, bounds);
+    grun_value *low = bounds[0], *high = bounds[1];
     grun_value *step =
         GRUN_EMIT(ir, div, GRUN_EMIT(ir, sub, high, low), grun_ir_scalar(ir, GRUN_F32, UINT8_MAX));
     grun_value *scale = GRUN_EMIT(ir, select, GRUN_EMIT(ir, equal, high, low),
