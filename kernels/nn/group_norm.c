@@ -73,10 +73,12 @@ static void normalise_planes(void *context, size_t begin, size_t end, int thread
     (void)thread;
     const grun_args *args = context;
     const params *p = args->params;
-    for (size_t i = begin; i < end; i++) {
+    for (size_t i = begin, count; i < end; i += count) {
+        count = GRUN_MIN(end - i, p->groups - i % p->groups);
         grun_norm_group group = group_of(args, i % p->groups);
         size_t at = i * p->width * p->pixels;
-        p->code->planes((float *)args->out[0] + at, (const float *)args->in[IMAGE] + at, &group);
+        p->code->planes((float *)args->out[0] + at, (const float *)args->in[IMAGE] + at, count,
+                        &group);
     }
 }
 

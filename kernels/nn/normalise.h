@@ -39,8 +39,8 @@ typedef struct grun_norm_group {
 /* In each, `out` may be `in`. */
 typedef struct grun_normalising {
     grun_norm_loop rows_f32;
-    /* Normalises a group that is channels-first. */
-    void (*planes)(float *out, const float *in, const grun_norm_group *group);
+    /* Normalises `count` adjacent groups of a channels-first image, from `group` on. */
+    void (*planes)(float *out, const float *in, size_t count, const grun_norm_group *group);
     /* Gives two rows of channels: the sums of the distances from the first pixel, and of their
      * squares. */
     void (*sum_pixels)(float *sums, const float *in, size_t pixels, size_t channels);

@@ -130,18 +130,28 @@ GRUN_INLINE means means_about(const float *x, size_t count, size_t length, grun_
                     grun_vfold_each(squares, add) / (float)length };
 }
 
+/* Those of a row in each lane. */
+typedef struct lane_statistics {
+    grun_vf32 centres, rests, gains;
+} lane_statistics;
+
+GRUN_INLINE lane_statistics measure_short(const float *x, size_t count, const grun_norm_rows *rows)
+{
+    size_t length = rows->length;
+    grun_vf32 zero = { 0 };
+    grun_vf32 centres = rows->centres ? means_about(x, count, length, zero).distances : zero;
+    means about = means_about(x, count, length, centres);
+    grun_vf32 rests = rows->centres ? about.distances : zero;
+    grun_vf32 variances = grun_vat_least(grun_vfma(-rests, rests, about.squares), zero);
+    return (lane_statistics){ centres, rests, 1 / grun_vsqrt(variances + (float)rows->epsilon) };
+}
+
 static void short_rows(float *out, const float *x, size_t count, grun_norm_rows rows)
 {
-    size_t length = rows.length;
-    grun_vf32 zero = { 0 };
-    grun_vf32 centres = rows.centres ? means_about(x, count, length, zero).distances : zero;
-    means about = means_about(x, count, length, centres);
-    grun_vf32 rests = rows.centres ? about.distances : zero;
-    grun_vf32 variances = grun_vat_least(grun_vfma(-rests, rests, about.squares), zero);
-    grun_vf32 gains = 1 / grun_vsqrt(variances + (float)rows.epsilon);
+    lane_statistics all = measure_short(x, count, &rows);
     for (size_t row = 0; row < count; row++)
-        write_row(out + row * length, x + row * length, &rows, centres[row], rests[row],
-                  gains[row]);
+        write_row(out + row * rows.length, x + row * rows.length, &rows, all.centres[row],
+                  all.rests[row], all.gains[row]);
 }
 
 static void rows_f32(void *out, const void *in, size_t count, const grun_norm_rows *rows)
@@ -157,18 +167,35 @@ static void rows_f32(void *out, const void *in, size_t count, const grun_norm_ro
     }
 }
 
-static void planes(float *out, const float *x, const grun_norm_group *group)
+/* Of the group that is `index` places after `group`. */
+GRUN_INLINE void write_planes(float *out, const float *x, const grun_norm_group *group,
+                              size_t index, statistics all)
 {
-    size_t pixels = group->pixels;
-    statistics all =
-        measure(x, &(grun_norm_rows){ group->channels * pixels, group->epsilon, .centres = true });
-    for (size_t c = 0; c < group->channels; c++, x += pixels, out += pixels) {
-        grun_vf32 gain = grun_vsplat(all.gain * group->scale[c * group->scale_step]);
-        grun_vf32 bias = grun_vsplat(group->bias[c * group->bias_step]);
+    size_t pixels = group->pixels, first = index * group->channels;
+    for (size_t c = first; c < first + group->channels; c++) {
+        grun_vf32 gain = grun_vsplat(all.gain * group->scale[group->scale_step ? c : index]);
+        grun_vf32 bias = grun_vsplat(group->bias[group->bias_step ? c : index]);
         GRUN_EACH_VECTOR(i, lanes, pixels, {
-            grun_vf32 centred = grun_vload_some(x + i, lanes) - all.centre - all.rest;
-            grun_vstore_some(out + i, grun_vfma(centred, gain, bias), lanes);
+            grun_vf32 centred = grun_vload_some(x + c * pixels + i, lanes) - all.centre - all.rest;
+            grun_vstore_some(out + c * pixels + i, grun_vfma(centred, gain, bias), lanes);
         });
+    }
+}
+
+static void planes(float *out, const float *x, size_t count, const grun_norm_group *group)
+{
+    grun_norm_rows rows = { group->channels * group->pixels, group->epsilon, .centres = true };
+    if (rows.length > SHORT_ROW) {
+        for (size_t i = 0; i < count; i++)
+            write_planes(out, x, group, i, measure(x + i * rows.length, &rows));
+        return;
+    }
+    for (size_t first = 0; first < count; first += GRUN_LANES) {
+        size_t some = GRUN_MIN(count - first, GRUN_LANES);
+        lane_statistics all = measure_short(x + first * rows.length, some, &rows);
+        for (size_t i = 0; i < some; i++)
+            write_planes(out, x, group, first + i,
+                         (statistics){ all.centres[i], all.rests[i], all.gains[i] });
     }
 }
 

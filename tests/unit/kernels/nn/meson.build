@@ -7,6 +7,7 @@ sources = files(
   'pooling.c',
   'recur.c',
   'reference.c',
+  'statistics.c',
 )
 unit_tests += {'nn': {'sources': sources, 'dependencies': [op_harness_dep]}}
 
