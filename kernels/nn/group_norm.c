@@ -30,15 +30,18 @@ static grun_status infer(grun_infer *op, grun_error *err)
     const grun_group_norm_attrs *attrs = op->attrs;
     const grun_shape *image = &op->in[IMAGE].shape;
     GRUN_TRY(grun_fact_expect_dtype(&op->in[IMAGE], "the image", GRUN_F32, err));
-    int64_t channels = image->rank < 3 ? 0 : channels_of(attrs, image);
-    if (attrs->groups < 1 || channels < 1 || channels % attrs->groups)
+    int64_t channels = image->rank < 3 ? GRUN_UNKNOWN_DIM : channels_of(attrs, image);
+    if (attrs->groups < 1 || (image->rank >= 0 && image->rank < 3) ||
+        GRUN_MAX(channels, 0) % attrs->groups)
         return grun_invalid(err, "the channels of %s do not divide into %" PRId64 " groups",
                             grun_shape_text(image).text, attrs->groups);
     for (int i = SCALE; i <= BIAS; i++) {
         const char *what = i == SCALE ? "the scale" : "the bias";
         const grun_shape *shape = &op->in[i].shape;
         GRUN_TRY(grun_fact_expect_dtype(&op->in[i], what, GRUN_F32, err));
-        if (shape->rank != 1 || (shape->dims[0] != channels && shape->dims[0] != attrs->groups))
+        GRUN_TRY(grun_fact_expect_rank(&op->in[i], what, 1, err));
+        int64_t length = grun_shape_count(shape);
+        if (length >= 0 && channels >= 0 && length != channels && length != attrs->groups)
             return grun_invalid(err, "%s has shape %s, but there are %" PRId64 " channels", what,
                                 grun_shape_text(shape).text, channels);
     }
