@@ -4,9 +4,9 @@
 #include <graphrun.h>
 #include <pthread.h>
 
-#include "client/daemon.h"
-#include "client/hatch.h"
-#include "client/homes.h"
+#include "client/transport/daemon.h"
+#include "client/transport/hatch.h"
+#include "client/transport/homes.h"
 #include "common/id.h"
 #include "common/vec.h"
 

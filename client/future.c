@@ -1,6 +1,6 @@
 /* Runs in the background: each is a blocking run on a thread of its own. */
 #include "client/client.h"
-#include "client/thread.h"
+#include "client/transport/thread.h"
 #include "common/stop.h"
 
 struct grun_future {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "client/result.h"
-#include "client/transfer.h"
+#include "client/transport/transfer.h"
 #include "common/rpc/tensors.h"
 
 struct grun_handle {

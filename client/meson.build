@@ -1,26 +1,26 @@
 client_sources = files(
   'array.c',
-  'channel.c',
   'client.c',
-  'daemon.c',
   'future.c',
   'handle.c',
-  'hatch.c',
-  'homes.c',
-  'lease.c',
   'model.c',
   'model_files.c',
   'partial.c',
-  'pass.c',
   'pipeline.c',
   'result.c',
   'run.c',
   'session.c',
   'status.c',
-  'thread.c',
-  'transfer.c',
-  'trays.c',
   'trees.c',
+  'transport/channel.c',
+  'transport/daemon.c',
+  'transport/hatch.c',
+  'transport/homes.c',
+  'transport/lease.c',
+  'transport/pass.c',
+  'transport/thread.c',
+  'transport/transfer.c',
+  'transport/trays.c',
 )
 client_deps = [rpc_dep]
 subdir('builder')
@@ -43,6 +43,15 @@ graphrun_dep = declare_dependency(
   include_directories: include_directories('include'),
 )
 install_headers('include/graphrun.h')
+install_headers(
+  'include/graphrun/builder.h',
+  'include/graphrun/client.h',
+  'include/graphrun/ops.h',
+  'include/graphrun/results.h',
+  'include/graphrun/session.h',
+  'include/graphrun/types.h',
+  subdir: 'graphrun',
+)
 import('pkgconfig').generate(
   name: 'graphrun',
   description: 'The C client of graphrund',

@@ -5,7 +5,7 @@
 
 #include "client/handle.h"
 #include "client/result.h"
-#include "client/transfer.h"
+#include "client/transport/transfer.h"
 #include "client/trees.h"
 #include "common/rpc/tensors.h"
 

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "client/model_files.h"
-#include "client/transfer.h"
+#include "client/transport/transfer.h"
 
 /* A larger file is sent while it is read, which is quicker than one message. */
 #define LARGEST_INLINE_FILE_BYTES ((size_t)4 << 20)

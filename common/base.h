@@ -5,9 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define GRAPHRUN_TYPES_ONLY
-#include <graphrun.h>
-#undef GRAPHRUN_TYPES_ONLY
+#include <graphrun/types.h>
 
 #define GRUN_COUNT(array) (sizeof(array) / sizeof *(array))
 #define GRUN_MIN(a, b) ((a) < (b) ? (a) : (b))

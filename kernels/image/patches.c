@@ -3,7 +3,7 @@
 
 #include "kernels/array/operands.h"
 #include "kernels/image/resize.h"
-#include "kernels/nn/window.h"
+#include "kernels/nn/conv/window.h"
 #include "kernels/pool.h"
 
 static grun_status infer(grun_infer *op, grun_error *err)

@@ -7,7 +7,7 @@
 
 #include "kernels/array/operands.h"
 #include "kernels/image/blend.h"
-#include "kernels/nn/product.h"
+#include "kernels/nn/gemm/product.h"
 #include "kernels/pool.h"
 
 #define MOST_TAPS 4

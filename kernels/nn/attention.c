@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "kernels/nn/gemm.h"
+#include "kernels/nn/gemm/gemm.h"
 #include "kernels/pool.h"
 
 #define MAX_INPUTS (GRUN_FIRST_MASK + GRUN_MAX_MASKS)

@@ -1,6 +1,6 @@
 /* The steps of attention between its two products, on rows of scores that are in cache. */
 #include "kernels/nn/attention.h"
-#include "kernels/nn/epilogue_vector.h"
+#include "kernels/nn/gemm/epilogue_vector.h"
 
 /* A weight below 2 to this power is 0, so that its products are not slow subnormals. */
 #define LEAST_POWER (-100.0F)

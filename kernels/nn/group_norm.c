@@ -8,8 +8,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "kernels/nn/gemm/product.h"
 #include "kernels/nn/normalise.h"
-#include "kernels/nn/product.h"
 #include "kernels/pool.h"
 
 #define BLOCK_PIXELS 128

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "kernels/array/operands.h"
-#include "kernels/nn/product.h"
+#include "kernels/nn/gemm/product.h"
 #include "kernels/pool.h"
 
 #define GROUP_ROWS 16 /* the most that the float32 loop takes together */

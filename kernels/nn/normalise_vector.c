@@ -6,7 +6,7 @@
  */
 #include <math.h>
 
-#include "kernels/nn/epilogue_vector.h"
+#include "kernels/nn/gemm/epilogue_vector.h"
 #include "kernels/nn/normalise.h"
 #include "kernels/simd/vector_folds.h"
 

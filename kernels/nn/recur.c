@@ -9,7 +9,7 @@
 
 #include "kernels/derived.h"
 #include "kernels/nn/gates.h"
-#include "kernels/nn/panels.h"
+#include "kernels/nn/gemm/panels.h"
 #include "kernels/pool.h"
 
 #define CACHED_BYTES (512 << 10)

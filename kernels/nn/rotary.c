@@ -1,7 +1,7 @@
 /* An item of work is one head, so that a thread tends to meet the heads that it has just made. */
 #include "kernels/nn/rotary.h"
 
-#include "kernels/nn/product.h"
+#include "kernels/nn/gemm/product.h"
 #include "kernels/pool.h"
 
 #define INPUTS 3

@@ -1,7 +1,7 @@
 /* Admitting a call of any protocol against the budget and its principal's quotas. Thread-safe. */
 #pragma once
 
-#include "server/runtime/quotas.h"
+#include "server/runtime/principals/quotas.h"
 
 /* How a method or a route is treated. */
 typedef enum grun_manner {

@@ -3,7 +3,7 @@
 
 #include "common/map.h"
 #include "kernels/files.h"
-#include "server/compile/lower.h"
+#include "server/compile/lowering/lower.h"
 
 #define GRUN_MAX_SETUPS 2
 

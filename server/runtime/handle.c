@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "server/runtime/durable/vault.h"
 #include "server/runtime/registry.h"
-#include "server/runtime/vault.h"
 
 static void lend(void *tensor, void *out)
 {

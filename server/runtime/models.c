@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "server/dialects/dialect.h"
+#include "server/compile/lowering/dialect.h"
 #include "server/graph/signatures.h"
 
 #define WARM_UP_MS 10000

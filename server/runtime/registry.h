@@ -2,7 +2,7 @@
  * kind. */
 #pragma once
 
-#include "server/runtime/quotas.h"
+#include "server/runtime/principals/quotas.h"
 
 typedef struct grun_kind {
     const char *noun;

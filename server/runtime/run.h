@@ -2,8 +2,8 @@
 #pragma once
 
 #include "kernels/host.h"
-#include "server/compile/lower.h"
-#include "server/runtime/trace.h"
+#include "server/compile/lowering/lower.h"
+#include "server/runtime/execution/trace.h"
 
 /* A serialised graph to use in place of the session's own, unless it has no bytes. */
 typedef struct grun_temporary {

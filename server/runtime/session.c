@@ -6,11 +6,11 @@
 #include <sys/queue.h>
 
 #include "server/compile/passes/passes.h"
-#include "server/runtime/batcher.h"
 #include "server/runtime/counters.h"
-#include "server/runtime/executor.h"
-#include "server/runtime/guard.h"
-#include "server/runtime/proofs.h"
+#include "server/runtime/execution/batcher.h"
+#include "server/runtime/execution/executor.h"
+#include "server/runtime/execution/proofs.h"
+#include "server/runtime/principals/guard.h"
 #include "server/runtime/registry.h"
 #include "server/runtime/tally.h"
 

@@ -1,7 +1,7 @@
 /* A graph, and the programs compiled from it. Thread-safe: runs overlap each other and extends. */
 #pragma once
 
-#include "server/compile/survey.h"
+#include "server/compile/lowering/survey.h"
 #include "server/runtime/run.h"
 #include "server/runtime/runtime.h"
 

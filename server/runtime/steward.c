@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "common/budget.h"
-#include "server/compile/cache.h"
-#include "server/runtime/shelf.h"
+#include "server/compile/planning/cache.h"
+#include "server/runtime/durable/shelf.h"
 
 #define LEAST_MEASURED_BYTES ((size_t)128 << 20)
 /* Work is refused this far below the limit. Half of the gap is for messages that are arriving, and

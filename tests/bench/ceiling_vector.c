@@ -1,4 +1,4 @@
-#include "kernels/nn/epilogue_vector.h"
+#include "kernels/nn/gemm/epilogue_vector.h"
 #include "tests/bench/ceiling.h"
 
 #define CHAINS 12 /* enough to hide an FMA's latency, and few enough for any set of registers */

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "common/rpc/transport.h"
-#include "server/api/locks.h"
+#include "server/api/grpc/locks.h"
 
 /* A method, and the one call on it that is awaited or being answered. */
 typedef struct method {

@@ -2,8 +2,8 @@
 #include <grpc/byte_buffer.h>
 #include <grpc/byte_buffer_reader.h>
 
-#include "client/channel.h"
-#include "server/api/locks.h"
+#include "client/transport/channel.h"
+#include "server/api/grpc/locks.h"
 #include "tests/bench/load.h"
 
 typedef struct pending {

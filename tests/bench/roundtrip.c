@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/channel.h"
+#include "client/transport/channel.h"
 #include "common/vec.h"
 
 #define TURN_S 0.02

@@ -10,7 +10,7 @@
 #include "server/api/models/catalog.h"
 #include "server/api/operations/metrics.h"
 #include "server/api/serving/warm_up.h"
-#include "server/runtime/tensor_file.h"
+#include "server/runtime/durable/tensor_file.h"
 #include "tests/fuzz/harness.h"
 
 #define VERSION "m/1"

@@ -9,15 +9,15 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "server/api/health.h"
+#include "server/api/grpc/inflate.h"
 #include "server/api/http/http.h"
 #include "server/api/http/rest.h"
 #include "server/api/http/v2.h"
-#include "server/api/inflate.h"
 #include "server/api/kserve/kserve.h"
 #include "server/api/log.h"
 #include "server/api/master/master.h"
 #include "server/api/native/native.h"
+#include "server/api/operations/health.h"
 #include "server/api/operations/metrics.h"
 #include "server/api/operations/reflection.h"
 #include "server/api/serving/serving.h"

@@ -11,7 +11,7 @@
 #include "common/signature.h"
 #include "proto/tensorflow/saved_model.pb-c.h"
 #include "server/api/access/gate.h"
-#include "server/api/options.h"
+#include "server/api/daemon/options.h"
 #include "server/dialects/tensorflow/checkpoint/slice.h"
 #include "server/dialects/tensorflow/tensorflow.h"
 #include "server/runtime/models.h"

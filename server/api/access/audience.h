@@ -1,7 +1,7 @@
 /* Who may use a method or a route, as its table declares. */
 #pragma once
 
-#include "server/runtime/access.h"
+#include "server/runtime/principals/access.h"
 
 /* Any one of an audience's rights will do. What depends on a request's contents is asked by its
  * handler, with grun_principal_need(). */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/tensor.h"
-#include "server/runtime/access.h"
+#include "server/runtime/principals/access.h"
 
 #define GRUN_MIN_TOKEN_BYTES 16
 

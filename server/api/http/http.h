@@ -1,8 +1,8 @@
 /* The HTTP server: listeners that carry every protocol's routes. */
 #pragma once
 
+#include "server/api/grpc/listen.h"
 #include "server/api/http/route.h"
-#include "server/api/listen.h"
 
 typedef struct grun_http grun_http;
 

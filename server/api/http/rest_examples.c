@@ -4,7 +4,7 @@
 #include "server/api/http/rest.h"
 #include "server/api/http/tensors.h"
 #include "server/api/serving/examples.h"
-#include "server/runtime/access.h"
+#include "server/runtime/principals/access.h"
 
 /* JSON has no types, so the spelling decides. GRUN_NO_DTYPE for an empty list. */
 static grun_dtype feature_dtype(const grun_json *value)

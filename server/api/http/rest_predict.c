@@ -4,7 +4,7 @@
 
 #include "server/api/http/rest.h"
 #include "server/api/http/tensors.h"
-#include "server/runtime/access.h"
+#include "server/runtime/principals/access.h"
 
 static bool is_named(const grun_json *value)
 {

@@ -3,7 +3,7 @@
 
 #include "proto/kserve/inference.pb-c.h"
 #include "server/api/http/route.h"
-#include "server/runtime/pipeline.h"
+#include "server/runtime/execution/pipeline.h"
 
 grun_routes grun_v2_routes(grun_runtime *runtime);
 

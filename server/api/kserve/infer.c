@@ -4,11 +4,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "server/api/grpc/service.h"
 #include "server/api/kserve/classes.h"
 #include "server/api/kserve/models.h"
 #include "server/api/kserve/tensors.h"
-#include "server/api/service.h"
-#include "server/runtime/access.h"
+#include "server/runtime/principals/access.h"
 
 /* Ranking this many is slow work. */
 #define SLOW_SCORES 1024

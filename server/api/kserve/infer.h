@@ -3,7 +3,7 @@
 
 #include "common/rpc/encode.h"
 #include "proto/kserve/inference.pb-c.h"
-#include "server/runtime/pipeline.h"
+#include "server/runtime/execution/pipeline.h"
 
 /* What an inference needs of its transport. */
 typedef struct grun_kserve_caller {

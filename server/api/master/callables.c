@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "server/api/master/step.h"
-#include "server/compile/outline.h"
+#include "server/compile/lowering/outline.h"
 
 #define MOST_CALLABLES 16384
 

@@ -1,7 +1,7 @@
 /* tensorflow.MasterService, which `tf.compat.v1.Session("grpc://host:port")` calls. */
 #pragma once
 
-#include "server/api/service.h"
+#include "server/api/grpc/service.h"
 
 typedef struct grun_master grun_master;
 

@@ -1,6 +1,6 @@
 /* RunStep, which names its feeds and fetches each time, and the setup of partial runs. */
 #include "server/api/master/step.h"
-#include "server/runtime/partial.h"
+#include "server/runtime/execution/partial.h"
 
 /* The protocol has no way to end a partial run early. */
 #define PARTIAL_IDLE_MS ((int64_t)60 * 60 * 1000)

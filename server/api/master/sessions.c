@@ -5,7 +5,7 @@
 #include "server/api/master/handles.h"
 #include "server/api/master/methods.h"
 #include "server/dialects/tensorflow/tensorflow.h"
-#include "server/runtime/checkpoints.h"
+#include "server/runtime/principals/checkpoints.h"
 #include "server/runtime/registry.h"
 
 /* The protocol has no lease, so nothing else ends the session of a client that died. */

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "common/rpc/tensorflow.h"
-#include "server/runtime/partial.h"
+#include "server/runtime/execution/partial.h"
 
 /* Encoding this many strings is slow work. */
 #define MANY_STRINGS 4096

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/tensorflow/model_config.pb-c.h"
-#include "server/runtime/batcher.h"
+#include "server/runtime/execution/batcher.h"
 
 typedef struct grun_batching_flags {
     bool enabled, per_model;

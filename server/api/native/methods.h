@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/rpc/tray.h"
-#include "server/api/service.h"
+#include "server/api/grpc/service.h"
 #include "server/runtime/run.h"
 
 /* The handlers, each a grun_handler. */

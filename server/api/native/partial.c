@@ -1,5 +1,5 @@
 /* Opening and closing partial runs in the native service. Their steps are calls of Run. */
-#include "server/runtime/partial.h"
+#include "server/runtime/execution/partial.h"
 
 #include "server/api/native/methods.h"
 

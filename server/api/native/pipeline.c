@@ -1,5 +1,5 @@
 /* The steps of a Run that is a pipeline. */
-#include "server/runtime/pipeline.h"
+#include "server/runtime/execution/pipeline.h"
 
 #include "server/api/native/methods.h"
 

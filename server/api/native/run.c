@@ -3,8 +3,8 @@
 
 #include "common/vec.h"
 #include "server/api/native/methods.h"
-#include "server/runtime/access.h"
-#include "server/runtime/partial.h"
+#include "server/runtime/execution/partial.h"
+#include "server/runtime/principals/access.h"
 #include "server/runtime/served.h"
 
 /* A place in the reply's tree that awaits the result of a fetch. */

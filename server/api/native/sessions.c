@@ -1,8 +1,8 @@
 /* Creating, extending and closing sessions in the native service. */
 #include "server/api/native/methods.h"
 #include "server/dialects/tensorflow/tensorflow.h"
-#include "server/runtime/checkpoints.h"
 #include "server/runtime/models.h"
+#include "server/runtime/principals/checkpoints.h"
 #include "server/runtime/served.h"
 
 static grun_status read_uploaded(grun_call *call, const char *handle, grun_graph_draft *out,

@@ -1,7 +1,7 @@
 /* gRPC's standard reflection service, under both of its names. */
 #pragma once
 
-#include "server/api/health.h"
+#include "server/api/operations/health.h"
 
 /* `listed` is read only by calls, as for grun_health_service(). */
 grun_service grun_reflection_service(grun_health *listed);

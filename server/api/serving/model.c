@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "server/dialects/dialect.h"
+#include "server/compile/lowering/dialect.h"
 
 static const char *const side_words[GRUN_SIDES] = { "input", "output" };
 

@@ -6,7 +6,7 @@
 #include "server/api/master/methods.h"
 #include "server/api/serving/examples.h"
 #include "server/api/serving/tensors.h"
-#include "server/runtime/access.h"
+#include "server/runtime/principals/access.h"
 
 #define METADATA_FIELD "signature_def"
 

@@ -1,8 +1,8 @@
 /* TensorFlow Serving's gRPC services, over the runtime's served models. */
 #pragma once
 
+#include "server/api/grpc/service.h"
 #include "server/api/models/watcher.h"
-#include "server/api/service.h"
 
 /* Must outlive the services. */
 typedef struct grun_serving {

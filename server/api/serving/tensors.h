@@ -1,7 +1,7 @@
 /* The named tensors of TensorFlow Serving's gRPC requests and replies. */
 #pragma once
 
-#include "server/api/service.h"
+#include "server/api/grpc/service.h"
 #include "server/api/serving/messages.h"
 
 /* These give `run` its feeds and fetches, which last as long as the model's arena and the request.

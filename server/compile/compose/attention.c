@@ -4,8 +4,8 @@
 #include <inttypes.h>
 
 #include "kernels/nn/nn.h"
-#include "server/compile/compose.h"
 #include "server/compile/compose/arithmetic.h"
+#include "server/compile/compose/compose.h"
 
 enum {
     BATCH,

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "kernels/nn/nn.h"
-#include "server/compile/compose.h"
 #include "server/compile/compose/activations.h"
+#include "server/compile/compose/compose.h"
 #include "server/compile/compose/recurrent.h"
 
 /* What a step reads. A GRU's candidate has weights of its own. */

@@ -5,7 +5,7 @@
 
 #include "kernels/math/elementwise.h"
 #include "kernels/math/reduce.h"
-#include "server/compile/compose.h"
+#include "server/compile/compose/compose.h"
 
 grun_value *grun_ir_channels_last(grun_ir *ir, grun_value *x, int rank)
 {

@@ -3,8 +3,8 @@
 
 #include "kernels/math/elementwise.h"
 #include "kernels/state/list.h"
-#include "server/compile/compose.h"
 #include "server/compile/compose/channels.h"
+#include "server/compile/compose/compose.h"
 #include "server/compile/control.h"
 
 /* The loop's variables. The cell's states follow, and then those of its weights that are there.

@@ -9,7 +9,7 @@
 
 #include "kernels/array/array.h"
 #include "kernels/math/elementwise.h"
-#include "kernels/nn/quantised.h"
+#include "kernels/nn/quantised/quantised.h"
 #include "server/compile/passes/passes.h"
 
 #define MOST_VIEWS 3

@@ -1,7 +1,7 @@
 /* Has a convolution pad its own image with zeros, or with its zero point, in place of a Pad that
  * copies it. */
 #include "kernels/array/array.h"
-#include "kernels/nn/quantised.h"
+#include "kernels/nn/quantised/quantised.h"
 #include "server/compile/passes/passes.h"
 
 /* More than any real model pads by, and little enough to add without overflow. */

@@ -4,7 +4,7 @@
 #include "server/compile/passes/quantised.h"
 
 #include "kernels/math/elementwise.h"
-#include "server/compile/compose.h"
+#include "server/compile/compose/compose.h"
 
 /* So many products of two differences of bytes cannot overflow an int32. */
 #define MOST_TERMS 32768

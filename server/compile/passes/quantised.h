@@ -1,7 +1,7 @@
 /* What the two passes over quantised graphs share. */
 #pragma once
 
-#include "kernels/nn/quantised.h"
+#include "kernels/nn/quantised/quantised.h"
 #include "server/compile/compose/quantise.h"
 #include "server/compile/passes/passes.h"
 

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "kernels/math/elementwise.h"
-#include "server/compile/compose.h"
+#include "server/compile/compose/compose.h"
 #include "server/compile/passes/quantised.h"
 
 #define MOST_TABULATED_OPS 32

@@ -14,7 +14,7 @@
 #pragma once
 
 #include "kernels/nn/nn.h"
-#include "server/compile/compose.h"
+#include "server/compile/compose/compose.h"
 #include "server/compile/compose/recurrent.h"
 #include "server/dialects/layers/json.h"
 

@@ -1,7 +1,7 @@
 /* The dialect's record of a node: an input, a weight, one call of a layer, or the mask of one. */
 #pragma once
 
-#include "server/dialects/dialect.h"
+#include "server/compile/lowering/dialect.h"
 #include "server/dialects/layers/layer.h"
 
 /* Its edges are the layer's inputs, then those of their masks that it is given, then its weights.

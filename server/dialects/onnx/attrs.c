@@ -1,7 +1,7 @@
 /* Reading a node's attributes, which in a function may stand for those of its caller. */
 #include <string.h>
 
-#include "server/compile/calls.h"
+#include "server/compile/lowering/calls.h"
 #include "server/dialects/onnx/tensors.h"
 #include "server/dialects/rows.h"
 

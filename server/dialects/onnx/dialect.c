@@ -1,5 +1,5 @@
 /* The dialect's entry points: finding a node's row, and lowering by it or by a call. */
-#include "server/compile/calls.h"
+#include "server/compile/lowering/calls.h"
 #include "server/dialects/onnx/node.h"
 #include "server/dialects/rows.h"
 

@@ -12,8 +12,8 @@
  * types. */
 #pragma once
 
-#include "server/compile/compose.h"
-#include "server/dialects/dialect.h"
+#include "server/compile/compose/compose.h"
+#include "server/compile/lowering/dialect.h"
 
 /* The newest version of the default domain that the rows follow. */
 #define GRUN_ONNX_NEWEST_OPSET 29

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/tensorflow/graph.pb-c.h"
-#include "server/dialects/dialect.h"
+#include "server/compile/lowering/dialect.h"
 
 /* Adds the functions of a GraphDef, which may have none, to its draft. */
 GRUN_MUST_CHECK grun_status grun_tf_draft_functions(const Tensorflow__GraphDef *graph,

@@ -1,7 +1,7 @@
 /* Checks on shapes, as views whose only work is their shape rule. */
 #include "server/dialects/tensorflow/guards.h"
 
-#include "server/compile/compose.h"
+#include "server/compile/compose/compose.h"
 
 grun_value *grun_tf_ranked(grun_tf_call *op, grun_value *x, const char *what, int rank)
 {

@@ -4,7 +4,7 @@
 #include "kernels/math/elementwise.h"
 #include "kernels/math/reduce.h"
 #include "kernels/scatter/scatter.h"
-#include "server/compile/compose.h"
+#include "server/compile/compose/compose.h"
 #include "server/dialects/tensorflow/guards.h"
 
 /* The attributes of StridedSlice and its kin, and "bad_indices_policy". */

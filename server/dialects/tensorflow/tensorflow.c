@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "common/rpc/tensorflow.h"
-#include "server/compile/calls.h"
+#include "server/compile/lowering/calls.h"
 #include "server/compile/state.h"
 #include "server/dialects/tensorflow/functions.h"
 #include "server/dialects/tensorflow/registry.h"

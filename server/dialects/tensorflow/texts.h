@@ -1,7 +1,7 @@
 /* Conveniences for lowering the ops on text, tables and sparse tensors. */
 #pragma once
 
-#include "server/compile/compose.h"
+#include "server/compile/compose/compose.h"
 #include "server/dialects/tensorflow/guards.h"
 
 /* Like GRUN_EMIT_OP(), for grun_op_<name> with any fixed number of outputs, which go to `out`. */

@@ -8,9 +8,9 @@ sources = files(
   'shape.c',
   'status.c',
   'tensor.c',
+  'vec.c',
   'rpc/address.c',
   'rpc/decode.c',
   'rpc/encode.c',
-  'vec.c',
 )
 unit_tests += {'common': {'sources': sources, 'dependencies': [harness_dep, rpc_dep, tensorflow_proto_dep]}}

@@ -1,5 +1,5 @@
 /* The cache of programs and plans. */
-#include "server/compile/cache.h"
+#include "server/compile/planning/cache.h"
 
 #include <unistd.h>
 

@@ -8,7 +8,7 @@
 #include "kernels/math/elementwise.h"
 #include "kernels/nn/nn.h"
 #include "server/compile/compose/channels.h"
-#include "server/compile/program.h"
+#include "server/compile/planning/program.h"
 #include "tests/unit/harness/tensors.h"
 
 static const grun_node origin = { .name = "n", .op = "Op" };

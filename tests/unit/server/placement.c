@@ -1,5 +1,5 @@
 /* The memory planner. */
-#include "server/compile/placement.h"
+#include "server/compile/planning/placement.h"
 
 #include "tests/unit/harness/random.h"
 #include "tests/unit/harness/test.h"

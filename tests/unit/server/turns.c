@@ -1,5 +1,5 @@
 /* Taking turns at long work. */
-#include "server/runtime/turns.h"
+#include "server/runtime/execution/turns.h"
 
 #include <sched.h>
 

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "kernels/nn/quantised.h"
+#include "kernels/nn/quantised/quantised.h"
 #include "tests/unit/harness/op.h"
 #include "tests/unit/harness/random.h"
 

@@ -49,7 +49,8 @@ static void check_random_pooling(const struct pooling *kind)
     grun_shape shape = grun_random_shape(rank + 2, 1, rank == 3 ? 5 : 12);
     shape.dims[0] = grun_random_int(1, 2);
     shape.dims[rank] += grun_random_int(0, 3) ? 0 : 70;
-    int64_t channels = shape.dims[rank + 1] = grun_random_int(1, grun_random_bool() ? 90 : 4), taps = 1;
+    int64_t channels = shape.dims[rank + 1] = grun_random_int(1, grun_random_bool() ? 90 : 4),
+            taps = 1;
     grun_pool_attrs attrs = { 0 };
     for (int i = 0; i < rank; i++)
         taps *= attrs.size[i] = grun_random_int(1, 4);

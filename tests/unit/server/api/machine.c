@@ -1,5 +1,5 @@
 /* Limits, read from made-up cgroup trees. */
-#include "server/api/machine.h"
+#include "server/api/daemon/machine.h"
 
 #include <ftw.h>
 #include <limits.h>

@@ -1,5 +1,5 @@
 /* Handing the queue from thread to thread, within the bound. */
-#include "server/api/poller.h"
+#include "server/api/grpc/poller.h"
 
 #include <semaphore.h>
 

@@ -1,0 +1,323 @@
+/* Convolution with a 3x3 filter and stride 1, in 2.25 or 4 times fewer multiplications.
+ *
+ * The image is cut into squares. A chunk of them is transformed, multiplied with the transformed
+ * filter in one product for each point, and transformed back. Threads take whole chunks if there
+ * are enough, and otherwise share each step, so that each reads only its part of a large filter.
+ * Groups are done one by one. In a volume, the planes under the filter count as more channels.
+ *
+ * The transforms would spread an infinity over its square as NaN. So an image in which any sum is
+ * not finite is done again, directly; for that reason the residual is never overwritten.
+ * Rounding errors are relative to the largest input of a square, not of each output's own window.
+ */
+#include "kernels/nn/conv/winograd.h"
+
+#include <string.h>
+
+#include "kernels/derived.h"
+#include "kernels/nn/conv/conv.h"
+#include "kernels/nn/gemm/gemm.h"
+#include "kernels/pool.h"
+
+/* With fewer channels, the transforms cost more than they save. */
+#define MIN_INPUTS 24
+#define MIN_CHANNELS 16
+/* With fewer inputs, squares of 4 would round far worse than the short sums that they replace. */
+#define MIN_INPUTS_OF_4 32
+/* The transformed filter is 1.8 or 4 times the size. With fewer squares in an image than this,
+ * reading it takes longer than the multiplications that it saves. */
+#define MIN_SQUARES_OF_2 16
+#define MIN_SQUARES_OF_4 32
+
+/* A thread's chunk is sized to stay in L2, but has enough squares to pay for reading the filter. */
+#define CHUNK_BYTES (384 << 10)
+#define MIN_CHUNK_SQUARES 24
+/* Each thread would rather read all of such a filter than trade points with the others. */
+#define SMALL_FILTER_BYTES (700 << 10)
+#define FEWEST_SQUARES 12
+#define CACHE_LINE_FLOATS 16
+#define MAX_OPERANDS 5
+
+typedef struct filter_layout {
+    const grun_winograd_transforms *transforms;
+    grun_panels panels;      /* of one group: a matrix for each point */
+    size_t groups, channels; /* a group reads so many of each pixel */
+} filter_layout;
+
+typedef struct params {
+    grun_kernel direct; /* for one image */
+    const void *direct_params;
+    grun_geometry geometry;
+    grun_epilogue epilogue;
+    filter_layout filter;
+    const float *packed;
+    size_t side;                  /* of a square of outputs */
+    size_t across, down, squares; /* the last, in the whole batch */
+    size_t chunks;                /* of one group */
+    bool shares_chunks;
+    /* A chunk's points are laid out as [point][square][channel], inputs and then outputs. */
+    size_t chunk_rows, in_stride, out_stride, chunk_floats;
+    int inputs;
+    size_t pixel_stride;       /* in the result */
+    size_t flags_offset_bytes; /* in the scratch space */
+} params;
+
+static size_t squares_of(const grun_geometry *g, int64_t side)
+{
+    return (size_t)(GRUN_CEIL_DIV(g->y.outputs, side) * GRUN_CEIL_DIV(g->x.outputs, side));
+}
+
+static bool suits_axis(const grun_axis *axis)
+{
+    return axis->taps == 3 && axis->stride == 1 && axis->dilation == 1 && axis->outputs >= 4;
+}
+
+bool grun_winograd_suits(const grun_conv *conv)
+{
+    const grun_geometry *g = &conv->geometry;
+    size_t inputs = (size_t)g->z.taps * conv->group_inputs;
+    return suits_axis(&g->x) && suits_axis(&g->y) && squares_of(g, 2) >= MIN_SQUARES_OF_2 &&
+           inputs >= MIN_INPUTS &&
+           GRUN_MIN(conv->group_inputs, conv->group_outputs) >= MIN_CHANNELS;
+}
+
+static size_t outputs_of(const filter_layout *filter)
+{
+    return filter->groups * filter->panels.columns;
+}
+
+static size_t group_floats(const filter_layout *filter)
+{
+    return grun_panels_bytes(&filter->panels) / sizeof(float);
+}
+
+typedef struct filter_job {
+    const filter_layout *layout;
+    float *packed;
+    const float *taps;
+} filter_job;
+
+/* An item is one row of one panel, at every point. */
+static void transform_filter_rows(void *context, size_t begin, size_t end, int thread)
+{
+    (void)thread;
+    const filter_job *job = context;
+    const grun_panels *b = &job->layout->panels;
+    size_t step = grun_panels_floats(b), channels = job->layout->channels;
+    size_t outputs = outputs_of(job->layout);
+    for (size_t item = begin; item < end; item++) {
+        size_t row = item % b->rows, column = item / b->rows * b->width;
+        job->layout->transforms->filter(
+            job->packed + column * b->rows + row * grun_panels_stride(b, column), step,
+            job->taps + (row / channels * 9 * channels + row % channels) * outputs + column,
+            channels * outputs, GRUN_MIN(b->width, b->columns - column));
+    }
+}
+
+static void transform_filter(void *packed, const void *source, const void *layout)
+{
+    filter_job job = { layout, packed, source };
+    const grun_panels *b = &job.layout->panels;
+    for (size_t group = 0; group < job.layout->groups; group++) {
+        grun_parallel_for(NULL, GRUN_CEIL_DIV(b->columns, b->width) * b->rows,
+                          grun_product_grain(b->count * b->width / 4), transform_filter_rows, &job);
+        job.packed += group_floats(job.layout);
+        job.taps += b->columns;
+    }
+}
+
+typedef struct job {
+    const params *p;
+    const grun_args *args;
+    grun_target target;
+    atomic_bool *not_finite; /* by image */
+    atomic_size_t not_finite_count;
+} job;
+
+typedef struct chunk {
+    job *work;
+    size_t group, first; /* the latter is a square */
+    float *in, *out;
+} chunk;
+
+/* The first output pixel of a square. */
+static grun_pixel corner_of(const params *p, size_t square)
+{
+    size_t line = square / p->across, plane = line / p->down, planes = p->geometry.z.outputs;
+    return (grun_pixel){ plane / planes, plane % planes, line % p->down * p->side,
+                         square % p->across * p->side };
+}
+
+static void transform_inputs(void *context, size_t begin, size_t end, int thread)
+{
+    (void)thread;
+    const chunk *c = context;
+    const params *p = c->work->p;
+    const grun_geometry *g = &p->geometry;
+    int64_t side = (int64_t)p->side + 2;
+    for (size_t i = begin; i < end; i++) {
+        grun_pixel at = corner_of(p, c->first + i);
+        int64_t left = grun_axis_input(&g->x, at.x, 0);
+        for (size_t term = 0, count; term < p->filter.panels.rows; term += count) {
+            size_t channels = p->filter.channels, channel = term % channels;
+            count = GRUN_MIN(GRUN_MAX_RUN, channels - channel);
+            const float *image =
+                (const float *)c->work->args->in[0] + c->group * channels + channel;
+            const float *pixels[GRUN_WINOGRAD_MAX_SIDE * GRUN_WINOGRAD_MAX_SIDE], **next = pixels;
+            for (int64_t y = 0; y < side; y++) {
+                int64_t line = grun_geometry_line(g, &at, (int64_t)(term / channels), y);
+                for (int64_t x = left; x < left + side; x++)
+                    *next++ = line >= 0 && grun_axis_holds(&g->x, x)
+                                  ? image + line + x * g->channels
+                                  : grun_padding_zeros;
+            }
+            p->filter.transforms->input(c->in + i * p->in_stride + term,
+                                        p->chunk_rows * p->in_stride, pixels, count);
+        }
+    }
+}
+
+static void transform_outputs(void *context, size_t begin, size_t end, int thread)
+{
+    (void)thread;
+    const chunk *c = context;
+    const params *p = c->work->p;
+    const grun_geometry *g = &p->geometry;
+    size_t columns = p->filter.panels.columns;
+    for (size_t i = begin; i < end; i++) {
+        grun_pixel at = corner_of(p, c->first + i);
+        grun_target target =
+            grun_target_at(&c->work->target, grun_geometry_index(g, &at), c->group * columns);
+        if (!p->filter.transforms->output(
+                &target, (size_t)g->x.outputs, GRUN_MIN(p->side, (size_t)(g->y.outputs - at.y)),
+                GRUN_MIN(p->side, (size_t)(g->x.outputs - at.x)), c->out + i * p->out_stride,
+                p->chunk_rows * p->out_stride, columns) &&
+            !atomic_exchange(&c->work->not_finite[(c->first + i) / (p->squares / g->batch)], true))
+            c->work->not_finite_count++;
+    }
+}
+
+static void convolve_chunks(void *context, size_t begin, size_t end, int thread)
+{
+    job *work = context;
+    const params *p = work->p;
+    const grun_stop *stop = work->args->stop;
+    const grun_panels *b = &p->filter.panels;
+    chunk c = { work, .in = (float *)work->args->scratch + thread * p->chunk_floats };
+    c.out = c.in + b->count * p->chunk_rows * p->in_stride;
+    size_t share = p->squares / p->chunks, longer = p->squares % p->chunks;
+    for (size_t item = begin; item < end && work->not_finite_count < p->geometry.batch; item++) {
+        size_t i = item % p->chunks, squares = share + (i < longer);
+        c.group = item / p->chunks;
+        size_t grain = p->shares_chunks ? grun_product_grain(b->count * b->rows) : squares;
+        c.first = i * share + GRUN_MIN(i, longer);
+        grun_gemm gemm = {
+            .batch = b->count,
+            .rows = squares,
+            .b = *b,
+            .packed = true,
+            .a_stride = p->in_stride,
+            .a_step = p->chunk_rows * p->in_stride,
+            .row_step = p->chunk_rows,
+            .serial = !p->shares_chunks,
+        };
+        gemm.b.columns = GRUN_ROUND_UP(b->columns, b->code->lanes); /* whole vectors are read */
+        grun_gemm_plan(&gemm);
+
+        grun_parallel_for(stop, squares, grain, transform_inputs, &c);
+        grun_gemm_run(&gemm, &(grun_gemm_operands){ c.in,
+                                                    p->packed + c.group * group_floats(&p->filter),
+                                                    { c.out, p->out_stride },
+                                                    .stop = stop });
+        if (grun_stop_reason(stop) != GRUN_OK)
+            return;
+        grun_parallel_for(stop, squares, grain, transform_outputs, &c);
+    }
+}
+
+static grun_status redo_image(const params *p, const grun_args *args, size_t image, grun_error *err)
+{
+    const grun_geometry *g = &p->geometry;
+    size_t out_offset = image * grun_geometry_outputs(g) * p->pixel_stride;
+    void *in[MAX_OPERANDS], *out = (float *)args->out[0] + out_offset;
+    memcpy(in, args->in, (size_t)p->inputs * sizeof *in);
+    in[0] = (float *)in[0] + image * grun_geometry_inputs(g) * g->channels;
+    if (p->epilogue.has_residual)
+        in[p->inputs - 1] = (float *)in[p->inputs - 1] + out_offset;
+    return p->direct(&(grun_args){ p->direct_params, in, &out, args->scratch, args->stop }, err);
+}
+
+static grun_status kernel(const grun_args *args, grun_error *err)
+{
+    const params *p = args->params;
+    job work = { p, args, grun_target_of(&p->epilogue, args, p->pixel_stride) };
+    work.not_finite = memset((char *)args->scratch + p->flags_offset_bytes, 0,
+                             p->geometry.batch * sizeof *work.not_finite);
+    size_t items = p->filter.groups * p->chunks;
+    grun_parallel_for(args->stop, items, p->shares_chunks ? items : 1, convolve_chunks, &work);
+    for (size_t image = 0; image < p->geometry.batch; image++)
+        if (work.not_finite[image])
+            GRUN_TRY(redo_image(p, args, image, err));
+    return GRUN_OK;
+}
+
+/* An odd number of cache lines, which spreads rows and points over the sets of a cache. */
+static size_t spread(size_t floats)
+{
+    return (GRUN_CEIL_DIV(floats, CACHE_LINE_FLOATS) | 1) * CACHE_LINE_FLOATS;
+}
+
+static void plan_chunks(params *p, size_t threads)
+{
+    const grun_panels *b = &p->filter.panels;
+    size_t channels = p->filter.channels, groups = p->filter.groups;
+    p->in_stride = spread(b->rows - channels + GRUN_ROUND_UP(channels, b->code->lanes));
+    p->out_stride = spread(b->columns);
+    size_t square_floats = b->count * (p->in_stride + p->out_stride);
+    size_t squares = GRUN_MAX(CHUNK_BYTES / sizeof(float) / square_floats, MIN_CHUNK_SQUARES);
+    size_t fewest =
+        grun_panels_bytes(b) > SMALL_FILTER_BYTES ? 2 * MIN_CHUNK_SQUARES : FEWEST_SQUARES;
+    p->shares_chunks = groups < threads && p->squares < threads * fewest;
+    p->chunks = p->shares_chunks ? 1
+                                 : GRUN_ROUND_UP(GRUN_CEIL_DIV(p->squares, squares),
+                                                 groups < threads ? threads : 1);
+    p->chunk_rows = GRUN_CEIL_DIV(p->squares, p->chunks) | 1;
+    p->chunk_floats = p->chunk_rows * square_floats;
+}
+
+grun_status grun_winograd_prepare(grun_prepare *op, const grun_conv *conv,
+                                  const grun_epilogue *epilogue, const grun_prepare *direct,
+                                  grun_error *err)
+{
+    params *p = GRUN_PARAMS(op, params);
+    if (!p)
+        return grun_no_memory(err, "a plan");
+    const grun_geometry *g = &conv->geometry;
+    *p = (params){ direct->kernel, direct->params, *g, *epilogue, .inputs = op->inputs };
+    p->pixel_stride = conv->out_stride;
+    size_t inputs = (size_t)g->z.taps * conv->group_inputs;
+    /* The batch plays no part in this choice, so that all batch sizes share one filter. */
+    p->side = squares_of(g, 4) >= MIN_SQUARES_OF_4 && inputs >= MIN_INPUTS_OF_4 ? 4 : 2;
+    p->across = GRUN_CEIL_DIV((size_t)g->x.outputs, p->side);
+    p->down = GRUN_CEIL_DIV((size_t)g->y.outputs, p->side);
+    p->squares = g->batch * g->z.outputs * p->down * p->across;
+
+    const grun_winograd *code = grun_winograd_code();
+    p->filter.transforms = p->side == 4 ? &code->of_4 : &code->of_2;
+    p->filter.panels = (grun_panels){ (p->side + 2) * (p->side + 2), inputs, conv->group_outputs };
+    p->filter.groups = conv->groups;
+    p->filter.channels = conv->group_inputs;
+    grun_panels_init(&p->filter.panels);
+    grun_packing packing = { transform_filter, &p->filter, sizeof p->filter,
+                             conv->groups * grun_panels_bytes(&p->filter.panels) };
+    const void *packed;
+    GRUN_TRY(grun_prepare_packed(op, 1, &packing, &packed, err));
+    p->packed = packed;
+
+    size_t threads = (size_t)grun_pool_threads();
+    plan_chunks(p, threads);
+    size_t scratch_bytes = (p->shares_chunks ? 1 : threads) * p->chunk_floats * sizeof(float);
+    p->flags_offset_bytes = GRUN_MAX(direct->scratch_bytes, scratch_bytes);
+    op->scratch_bytes = p->flags_offset_bytes + g->batch * sizeof(atomic_bool);
+    op->kernel = kernel;
+    return GRUN_OK;
+}
