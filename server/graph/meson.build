@@ -1,0 +1,6 @@
+engine_sources += files(
+  'graph.c',
+  'prune.c',
+  'schedule.c',
+  'signatures.c',
+)
