@@ -117,7 +117,7 @@ def test_the_curl_example(web, client, heads, encoded):
 
 def test_the_curl_state_loop(web, client):
     before = {handle.id for handle in client.handles()}
-    replies = shell(example("kserve.md", "sh", "for step in"), web).splitlines()
+    replies = shell(example("from-triton.md", "sh", "for step in"), web).splitlines()
     outputs = [json.loads(reply)["outputs"][0]["data"] for reply in replies]
     assert_array_equal(outputs, -np.cumsum([X[0]] * 3, axis=0))
     assert len({handle.id for handle in client.handles()} - before) == 1
