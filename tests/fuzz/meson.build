@@ -1,5 +1,5 @@
 # Each target is a program, fuzz_NAME. With the option `fuzz` libFuzzer drives it; in any other
-# build replay.c does, and tests/interop/test_fuzz.py runs that.
+# build replay.c does, and tests/interop/stress/test_fuzz.py runs that.
 fuzz_targets = {}
 subdir('graphs')
 

@@ -80,6 +80,15 @@ def check(graphrund: Daemon) -> Callable[..., None]:
 
 
 @pytest.fixture
+def client(graphrund: Daemon) -> Iterator[Any]:
+    """A connection to the shared daemon through the Python package."""
+    import graphrun
+
+    with graphrun.connect(graphrund.address) as connection:
+        yield connection
+
+
+@pytest.fixture
 def stubs(graphrund: Daemon) -> Iterator[Any]:
     """A connection to the shared daemon through generated stubs: see native.py."""
     import native
@@ -106,20 +115,24 @@ def master(graphrund: Daemon) -> Iterator[Any]:
 
 
 @pytest.fixture
-def onnx_check(graphrund: Daemon, tmp_path: Any) -> Iterator[Callable[..., None]]:
+def onnx_check(client: Any, tmp_path: Any) -> Callable[..., None]:
     """Compares small models on the shared daemon with ONNX Runtime: see onnx_models.py."""
-    import graphrun
     import onnx_models
 
-    with graphrun.connect(graphrund.address) as client:
-        yield partial(onnx_models.check, client, tmp_path)
+    return partial(onnx_models.check, client, tmp_path)
 
 
 @pytest.fixture
-def onnx_execute(graphrund: Daemon, tmp_path: Any) -> Iterator[Callable[..., Any]]:
+def onnx_execute(client: Any, tmp_path: Any) -> Callable[..., Any]:
     """Gives the shared daemon's outputs for an example from onnx_models.py."""
-    import graphrun
     from onnx_models import load
 
-    with graphrun.connect(graphrund.address) as client:
-        yield lambda example: load(client, tmp_path, example.model).execute(example.feeds)
+    return lambda example: load(client, tmp_path, example.model).execute(example.feeds)
+
+
+@pytest.fixture
+def net_check(client: Any, tmp_path: Any) -> Callable[..., list[str]]:
+    """Compares a network on the shared daemon with ONNX Runtime: see onnx_nets.py."""
+    import onnx_nets
+
+    return partial(onnx_nets.check, client, tmp_path)

@@ -6,9 +6,10 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("GRAPHRUN_BUILD", "build/release")
@@ -16,6 +17,15 @@ GRAPHRUND = BUILD / "server/api/graphrund"
 # The interpreter cannot load a sanitized extension, so the release one talks to either daemon.
 PACKAGE = BUILD.with_name(BUILD.name.replace("sanitize", "release")) / "client/python"
 PATIENCE_S = 30
+
+
+def until(condition: Callable[[], Any], patience_s: float = PATIENCE_S) -> Any:
+    """Waits for a true result, and gives it."""
+    deadline = time.monotonic() + patience_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.005)
+    return result
 
 
 class Daemon:
@@ -45,6 +55,10 @@ class Daemon:
     def target(self) -> str:
         """The address as a TensorFlow session takes it."""
         return f"grpc://{self.address}"
+
+    @property
+    def http_address(self) -> str:
+        return re.findall(r"serving HTTP on (\S+)\n", self.log)[0]
 
     @property
     def log(self) -> str:
@@ -91,3 +105,10 @@ class Daemon:
                 self.process.kill()
             status = self.process.wait()
             assert status == 0, f"the daemon exited with status {status}:\n{self.log}"
+
+
+def fails(*flags: Any, status: int = 1) -> str:
+    """The message of a daemon that does not start."""
+    done = subprocess.run([GRAPHRUND, *flags], capture_output=True, text=True, timeout=PATIENCE_S)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (status, "", 1), done.stderr
+    return done.stderr

@@ -222,3 +222,11 @@ def check(daemon: Daemon, cases: Iterable[Case]) -> None:
             except AssertionError as failure:
                 failures.append(f"{each.case}: {failure}")
     assert not failures, f"{len(failures)} of {len(cases)} differ:\n" + "\n".join(failures[:12])
+
+
+def endless() -> tuple[Any, dict[Any, np.ndarray]]:
+    """Minutes of work, as fetches and feeds."""
+    y = x = tf.compat.v1.placeholder(tf.float32, [None, None])
+    for _ in range(400):
+        y = tf.matmul(y, x)
+    return y, {x: np.zeros((2048, 2048), np.float32)}

@@ -1,6 +1,5 @@
 """Tokens, certificates and a small model for daemons that authenticate."""
 
-import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 import onnx
 
-from daemons import PATIENCE_S, Daemon
+from daemons import PATIENCE_S
 
 RIGHTS = {"caller": "call", "author": "graphs", "keeper": "admin", "root": "call,graphs,admin"}
 TOKENS = {name: f"{name[::-1]}+5ecret/0123456789abcdef==" for name in RIGHTS}
@@ -32,10 +31,6 @@ def serving_flags(folder: Path) -> tuple[str, ...]:
 
 def bearer(name: str | None) -> dict[str, str]:
     return {"authorization": f"Bearer {TOKENS[name]}"} if name else {}
-
-
-def http_address(daemon: Daemon) -> str:
-    return re.findall(r"serving HTTP on (\S+)\n", daemon.log)[0]
 
 
 def curl(url: str, *flags: Any, token: str | None = None) -> tuple[int, str]:

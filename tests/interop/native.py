@@ -4,7 +4,6 @@ import importlib
 import math
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ import pytest
 import tensorflow as tf
 from grpc_tools import protoc
 
-from daemons import PATIENCE_S, ROOT
+from daemons import ROOT
 
 with tempfile.TemporaryDirectory() as _folder:
     _outputs = [f"--python_out={_folder}", f"--grpc_python_out={_folder}"]
@@ -194,10 +193,3 @@ def refused(code: str, fragment: str = "") -> Iterator[None]:
         yield
     assert caught.value.code().name == code, caught.value.details()
     assert fragment in caught.value.details()
-
-
-def eventually(condition: Callable[[], object], patience_s: float = PATIENCE_S) -> None:
-    deadline = time.monotonic() + patience_s
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)

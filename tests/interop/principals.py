@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import re
 from collections import namedtuple
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from tritonclient.grpc import service_pb2_grpc
 import native
 from daemons import PATIENCE_S, Daemon
 from master_wire import Master
+from native import v1
 
 RIGHTS = {"alice": "call,graphs", "bob": "call,graphs", "root": "call,graphs,admin"}
 TOKENS = {name: f"{name}-0123456789abcdef0123456789abcdef" for name in RIGHTS}
@@ -51,7 +51,7 @@ class Principal(native.Client):
     def __init__(self, daemon: Daemon, name: str) -> None:
         super().__init__(daemon.address)
         self.token = TOKENS[name]
-        self.http_address = re.findall(r"serving HTTP on (\S+)\n", daemon.log)[0]
+        self.http_address = daemon.http_address
         channel = grpc.intercept_channel(self.channel, Bearer(self.token))
         self.stub = type(self.stub)(channel)
         self.master = Master(channel)
@@ -89,3 +89,25 @@ class Principal(native.Client):
             return reply.status, reply.read().decode()
         finally:
             connection.close()
+
+
+def _state() -> None:
+    """A variable, a handle and a checkpoint, each with the nodes that write and read it."""
+    with tf.Graph.container(v1.get_default_graph(), "box"):
+        v = tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[1, 2], shared_name="v")
+    x, path = v1.placeholder(tf.float32, name="x"), v1.placeholder(tf.string, [], "path")
+    with tf.control_dependencies([tf.raw_ops.AssignVariableOp(resource=v, value=x)]):
+        tf.identity(x, "set")
+    tf.raw_ops.ReadVariableOp(resource=v, dtype=tf.float32, name="get")
+    tf.raw_ops.VarIsInitializedOp(resource=v, name="is_set")
+    tf.raw_ops.GetSessionHandle(value=x, name="keep")
+    tf.raw_ops.GetSessionTensor(handle=path, dtype=tf.float32, name="kept")
+    with tf.control_dependencies([tf.raw_ops.DeleteSessionTensor(handle=path)]):
+        tf.constant(0, name="delete")
+    keys = {"prefix": path, "tensor_names": ["x"], "shape_and_slices": [""]}
+    with tf.control_dependencies([tf.raw_ops.SaveV2(**keys, tensors=[x])]):
+        tf.identity(x, "save")
+    tf.raw_ops.RestoreV2(**keys, dtypes=[tf.float32], name="restore")
+
+
+STATE = native.graph_def(_state)

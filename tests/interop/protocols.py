@@ -20,7 +20,6 @@ import native
 from daemons import PATIENCE_S, Daemon
 from faults import NoMemory
 from master_wire import Master
-from test_http import http_address
 
 
 class Caller(native.Client):
@@ -36,7 +35,7 @@ class Caller(native.Client):
         self.serving = prediction_service_pb2_grpc.PredictionServiceStub(self.channel)
         self.models = model_service_pb2_grpc.ModelServiceStub(self.channel)
         self.triton = service_pb2_grpc.GRPCInferenceServiceStub(self.channel)
-        self.web = http.client.HTTPConnection(http_address(daemon), timeout=PATIENCE_S)
+        self.web = http.client.HTTPConnection(daemon.http_address, timeout=PATIENCE_S)
 
     def __exit__(self, *_: object) -> None:
         self.web.close()

@@ -5,23 +5,14 @@ import os
 import socket
 import subprocess
 import tempfile
-import time
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from daemons import PATIENCE_S, ROOT, Daemon
+from daemons import ROOT, Daemon, until
 
 HAPROXY = ROOT / "build/haproxy/usr/sbin/haproxy"
 NUMBERS = (1, 2, 3)
-
-
-def until(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + PATIENCE_S
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def reserve() -> socket.socket:

@@ -3,13 +3,11 @@
 import subprocess
 import sys
 import textwrap
-import time
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
-import graphrun
 from daemons import PATIENCE_S
 from native import ARITHMETIC, graph_def, v1
 
@@ -30,12 +28,6 @@ def _build():
 
 GRAPH = graph_def(_build).SerializeToString()
 SLOW = ("slow", {"seed": np.zeros((), np.float32)})
-
-
-@pytest.fixture
-def client(graphrund):
-    with graphrun.connect(graphrund.address) as connected:
-        yield connected
 
 
 @pytest.fixture
@@ -70,10 +62,3 @@ def output_of(process):
     out, err = process.communicate(timeout=4 * PATIENCE_S)
     assert process.returncode == 0, err
     return out
-
-
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
