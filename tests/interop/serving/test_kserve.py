@@ -416,14 +416,14 @@ def test_bad_tensors(infer, datatype, shape, contents, raw, message):
 
 
 @pytest.fixture
-def web(http_address):
-    with triton_http.InferenceServerClient(http_address) as client:
+def web(daemon):
+    with triton_http.InferenceServerClient(daemon.http_address) as client:
         yield client
 
 
 @pytest.fixture
-def post(http_address):
-    connection = http.client.HTTPConnection(http_address, timeout=20)
+def post(daemon):
+    connection = http.client.HTTPConnection(daemon.http_address, timeout=20)
 
     def post(body, tail=b"", length=None):
         text = json.dumps(body).encode()
