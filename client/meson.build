@@ -12,18 +12,10 @@ client_sources = files(
   'session.c',
   'status.c',
   'trees.c',
-  'transport/channel.c',
-  'transport/daemon.c',
-  'transport/hatch.c',
-  'transport/homes.c',
-  'transport/lease.c',
-  'transport/pass.c',
-  'transport/thread.c',
-  'transport/transfer.c',
-  'transport/trays.c',
 )
 client_deps = [rpc_dep]
 subdir('builder')
+subdir('transport')
 
 # The library's parts, which its tests and benchmarks link directly.
 client_lib = static_library('client', client_sources, dependencies: client_deps)

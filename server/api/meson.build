@@ -1,71 +1,16 @@
-api_sources = files(
-  'admission.c',
-  'connections.c',
-  'log.c',
-  'daemon/flags.c',
-  'daemon/machine.c',
-  'daemon/options.c',
-  'daemon/usage.c',
-  'grpc/call.c',
-  'grpc/channel.c',
-  'grpc/hatch.c',
-  'grpc/inflate.c',
-  'grpc/listen.c',
-  'grpc/patrol.c',
-  'grpc/poller.c',
-  'grpc/seats.c',
-  'grpc/server.c',
-  'kserve/classes.c',
-  'kserve/infer.c',
-  'kserve/kserve.c',
-  'kserve/models.c',
-  'kserve/tensors.c',
-  'master/callables.c',
-  'master/handles.c',
-  'master/master.c',
-  'master/runs.c',
-  'master/sessions.c',
-  'master/stats.c',
-  'master/step.c',
-  'models/batching.c',
-  'models/catalog.c',
-  'models/disk.c',
-  'models/lineage.c',
-  'models/watcher.c',
-  'native/describe.c',
-  'native/handles.c',
-  'native/leases.c',
-  'native/native.c',
-  'native/partial.c',
-  'native/pipeline.c',
-  'native/run.c',
-  'native/sessions.c',
-  'native/status.c',
-  'native/transfers.c',
-  'native/trays.c',
-  'operations/descriptors.c',
-  'operations/health.c',
-  'operations/metrics.c',
-  'operations/reflection.c',
-  'operations/requests.c',
-  'serving/examples.c',
-  'serving/messages.c',
-  'serving/model.c',
-  'serving/serving.c',
-  'serving/tensors.c',
-  'serving/warm_up.c',
-)
-locks_dep = declare_dependency(
-  link_with: static_library(
-    'locks_shim',
-    files('grpc/locks.cc'),
-    include_directories: includes,
-    dependencies: dependency('absl_synchronization', include_type: 'system'),
-  ),
-)
-api_deps = [engine_dep, rpc_dep, locks_dep, health_proto_dep, kserve_proto_dep, reflection_proto_dep]
+api_sources = files('admission.c', 'connections.c', 'log.c')
+api_deps = [engine_dep, rpc_dep]
+
 subdir('access')
+subdir('daemon')
+subdir('grpc')
 subdir('http')
+subdir('kserve')
+subdir('master')
+subdir('models')
+subdir('native')
+subdir('operations')
+subdir('serving')
 
 api_dep = declare_dependency(
   link_with: static_library('api', api_sources, dependencies: api_deps),

@@ -7,22 +7,8 @@ engine_sources += files(
   'served.c',
   'session.c',
   'steward.c',
-  'durable/shelf.c',
-  'durable/state_dir.c',
-  'durable/tensor_file.c',
-  'durable/vault.c',
-  'execution/batcher.c',
-  'execution/executor.c',
-  'execution/frontier.c',
-  'execution/pace.c',
-  'execution/partial.c',
-  'execution/pipeline.c',
-  'execution/proofs.c',
-  'execution/stage.c',
-  'execution/trace.c',
-  'execution/turns.c',
-  'principals/access.c',
-  'principals/checkpoints.c',
-  'principals/guard.c',
-  'principals/quotas.c',
 )
+
+subdir('durable')
+subdir('execution')
+subdir('principals')

@@ -1,0 +1,1 @@
+api_sources += files('flags.c', 'machine.c', 'options.c', 'usage.c')

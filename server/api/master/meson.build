@@ -1,0 +1,9 @@
+api_sources += files(
+  'callables.c',
+  'handles.c',
+  'master.c',
+  'runs.c',
+  'sessions.c',
+  'stats.c',
+  'step.c',
+)

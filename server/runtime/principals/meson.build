@@ -1,0 +1,1 @@
+engine_sources += files('access.c', 'checkpoints.c', 'guard.c', 'quotas.c')
