@@ -9,7 +9,7 @@ api_sources += files(
   'seats.c',
   'server.c',
 )
-api_deps += declare_dependency(
+locks_dep = declare_dependency(
   link_with: static_library(
     'locks_shim',
     files('locks.cc'),
@@ -17,3 +17,4 @@ api_deps += declare_dependency(
     dependencies: dependency('absl_synchronization', include_type: 'system'),
   ),
 )
+api_deps += locks_dep
