@@ -1,41 +1,50 @@
 /* The elementwise ops that take both integers and floats. */
-#include <math.h>
-
-#include "kernels/math/loop.h"
+#include "kernels/math/loop_vector.h"
+#include "kernels/simd/vector_math.h"
+#include "kernels/simd/vector_sleef.h"
 
 /* Unsigned arithmetic wraps, and its low bits are those of the signed result. */
 #define WRAP(a) ((uint64_t)(a))
 
 GRUN_FOR_INTEGERS(GRUN_BINARY, add, WRAP(a) + WRAP(b))
+GRUN_VECTOR_BINARY(add_f32, a + b)
 GRUN_BINARY(add_f64, double, a + b)
 GRUN_ELEMENTWISE(add, "Add", 2, GRUN_OP_WIDENS, GRUN_ON_REALS(add));
 
 GRUN_FOR_INTEGERS(GRUN_BINARY, sub, WRAP(a) - WRAP(b))
+GRUN_VECTOR_BINARY(sub_f32, a - b)
 GRUN_BINARY(sub_f64, double, a - b)
 GRUN_ELEMENTWISE(sub, "Sub", 2, GRUN_OP_WIDENS, GRUN_ON_REALS(sub));
 
 GRUN_FOR_INTEGERS(GRUN_BINARY, mul, WRAP(a) * WRAP(b))
+GRUN_VECTOR_BINARY(mul_f32, (a * b))
 GRUN_BINARY(mul_f64, double, (a * b))
 GRUN_ELEMENTWISE(mul, "Mul", 2, GRUN_OP_WIDENS, GRUN_ON_REALS(mul));
 
 GRUN_FOR_INTEGERS(GRUN_BINARY, min, GRUN_MIN(a, b))
+GRUN_VECTOR_BINARY(min_f32, grun_vmin(a, b))
 GRUN_BINARY(min_f64, double, b < a || isnan(b) ? b : a)
 GRUN_ELEMENTWISE(min, "Min", 2, GRUN_OP_WIDENS, GRUN_ON_REALS(min));
 
 GRUN_FOR_INTEGERS(GRUN_BINARY, max, GRUN_MAX(a, b))
+GRUN_VECTOR_BINARY(max_f32, grun_vmax(a, b))
 GRUN_BINARY(max_f64, double, b > a || isnan(b) ? b : a)
 GRUN_ELEMENTWISE(max, "Max", 2, GRUN_OP_WIDENS, GRUN_ON_REALS(max));
 
 GRUN_FOR_INTEGERS(GRUN_UNARY, neg, -WRAP(a))
+GRUN_VECTOR_UNARY(neg_f32, -a)
 GRUN_UNARY(neg_f64, double, -a)
 GRUN_ELEMENTWISE(neg, "Neg", 1, GRUN_OP_WIDENS, GRUN_ON_REALS(neg));
 
 GRUN_FOR_SIGNED(GRUN_UNARY, abs, a < 0 ? -WRAP(a) : WRAP(a))
 GRUN_FOR_UNSIGNED(GRUN_UNARY, abs, a)
+GRUN_VECTOR_UNARY(abs_f32, grun_vabs(a))
 GRUN_UNARY(abs_f64, double, fabs(a))
 GRUN_ELEMENTWISE(abs, "Abs", 1, GRUN_OP_WIDENS, GRUN_ON_REALS(abs));
 
 GRUN_FOR_INTEGERS(GRUN_UNARY, sign, a > 0 ? 1 : -(a != 0))
+GRUN_VECTOR_UNARY(sign_f32, grun_vselect(grun_visnan(a), a,
+                                         __builtin_convertvector((a < 0) - (a > 0), grun_vf32)))
 GRUN_UNARY(sign_f64, double, isnan(a) ? a : (a > 0) - (a < 0))
 GRUN_ELEMENTWISE(sign, "Sign", 1, GRUN_OP_WIDENS, GRUN_ON_REALS(sign));
 
@@ -94,16 +103,32 @@ static bool divide_narrowly(grun_loop *narrow, grun_loop *wide, int64_t *out, co
 
 SIGNED_DIVISION(div, QUOTIENT(a, b))
 GRUN_FOR_UNSIGNED(GRUN_PARTIAL, div, b != 0, TRUNCATED(a, b))
+GRUN_VECTOR_BINARY(div_f32, a / b)
 GRUN_BINARY(div_f64, double, a / b)
 GRUN_ELEMENTWISE(div, "Div", 2, GRUN_OP_WIDENS, GRUN_ON_REALS(div), DIVIDES);
 
 SIGNED_DIVISION(floor_div, QUOTIENT(a, b) - ROUNDED_UP(REMAINDER(a, b), b))
 GRUN_FOR_UNSIGNED(GRUN_PARTIAL, floor_div, b != 0, TRUNCATED(a, b))
+GRUN_VECTOR_BINARY(floor_div_f32, grun_vfloor(a / b))
 GRUN_BINARY(floor_div_f64, double, floor(a / b))
 GRUN_ELEMENTWISE(floor_div, "FloorDiv", 2, GRUN_OP_WIDENS, GRUN_ON_REALS(floor_div), DIVIDES);
 
+/* With a fused product the remainder is exact, as long as floats can count up to the quotient.
+ * That may have been rounded up to a whole number, and be one too many. */
+GRUN_INLINE grun_vf32 modulo(grun_vf32 a, grun_vf32 b)
+{
+#if !defined(GRUN_BUILD_PORTABLE)
+    grun_vf32 size = grun_vabs(b), quotient = grun_vfloor(grun_vabs(a) / size);
+    grun_vf32 rest = grun_vfma(-quotient, size, grun_vabs(a));
+    if (!grun_vany((quotient >= 0x1p23F) | grun_visnan(rest)))
+        return grun_vwith_sign(grun_vselect(rest < 0, rest + size, rest), a);
+#endif
+    return GRUN_EACH_LANE(fmodf(a[lane], b[lane]));
+}
+
 SIGNED_DIVISION(mod, REMAINDER(a, b))
 GRUN_FOR_UNSIGNED(GRUN_PARTIAL, mod, b != 0, LEFT_BY(TRUNCATED(a, b), a, b))
+GRUN_VECTOR_BINARY(mod_f32, modulo(a, b))
 GRUN_BINARY(mod_f64, double, fmod(a, b))
 GRUN_ELEMENTWISE(mod, "Mod", 2, GRUN_OP_WIDENS, GRUN_ON_REALS(mod), DIVIDES);
 
@@ -118,8 +143,14 @@ static double floored(double remainder, double b)
     return ROUNDED_UP(remainder, b) ? remainder + b : remainder;
 }
 
+GRUN_INLINE grun_vf32 floored_vector(grun_vf32 rest, grun_vf32 b)
+{
+    return grun_vselect((rest != 0) & ((rest < 0) ^ (b < 0)), rest + b, rest);
+}
+
 SIGNED_DIVISION(floor_mod, FLOORED(REMAINDER(a, b), b))
 GRUN_FOR_UNSIGNED(GRUN_PARTIAL, floor_mod, b != 0, LEFT_BY(TRUNCATED(a, b), a, b))
+GRUN_VECTOR_BINARY(floor_mod_f32, floored_vector(modulo(a, b), b))
 GRUN_BINARY(floor_mod_f64, double, floored(fmod(a, b), b))
 GRUN_ELEMENTWISE(floor_mod, "FloorMod", 2, GRUN_OP_WIDENS, GRUN_ON_REALS(floor_mod), DIVIDES);
 
@@ -132,6 +163,7 @@ static uint64_t power(uint64_t base, uint64_t exponent)
 }
 GRUN_FOR_SIGNED(GRUN_PARTIAL, pow, b >= 0, power(WRAP(a), WRAP(b)))
 GRUN_FOR_UNSIGNED(GRUN_BINARY, pow, power(a, b))
+GRUN_VECTOR_BINARY(pow_f32, GRUN_SLEEF_2(pow, u10, a, b))
 GRUN_BINARY(pow_f64, double, pow(a, b))
 GRUN_ELEMENTWISE(pow, "Pow", 2, GRUN_OP_WIDENS, GRUN_ON_REALS(pow),
                  .failure = "an integer cannot be raised to a negative power");

@@ -14,9 +14,6 @@ __attribute__((unused)) static grun_status infer(grun_infer *op, grun_error *err
     return GRUN_OK;
 }
 
-GRUN_ELEMENTWISE_WITH(infer, to_bytes, "ToBytes", 3, 0, .vector = GRUN_VECTOR(to_bytes_f32));
-GRUN_ELEMENTWISE_WITH(infer, from_bytes, "FromBytes", 3, 0, .vector = GRUN_VECTOR(from_bytes_f32));
-
 /* The usual `scalars`, which has loops of its own. */
 #define ONE_CODING (GRUN_INPUT(1) | GRUN_INPUT(2))
 
@@ -69,7 +66,7 @@ GRUN_INLINE void decode(float *out, operands in, size_t n)
     });
 }
 
-GRUN_LOOP(GRUN_VECTOR(to_bytes_f32))
+static GRUN_LOOP(to_bytes_f32)
 {
     if (scalars == ONE_CODING)
         encode(out, operands_of(x, 0, y, z, ONE_CODING), n);
@@ -78,7 +75,7 @@ GRUN_LOOP(GRUN_VECTOR(to_bytes_f32))
     return true;
 }
 
-GRUN_LOOP(GRUN_VECTOR(from_bytes_f32))
+static GRUN_LOOP(from_bytes_f32)
 {
     if (scalars == ONE_CODING)
         decode(out, operands_of(x, 0, y, z, ONE_CODING), n);
@@ -86,3 +83,6 @@ GRUN_LOOP(GRUN_VECTOR(from_bytes_f32))
         decode(out, operands_of(x, *(const uint8_t *)x, y, z, scalars), n);
     return true;
 }
+
+GRUN_ELEMENTWISE_WITH(infer, to_bytes, "ToBytes", 3, 0, .vector = to_bytes_f32);
+GRUN_ELEMENTWISE_WITH(infer, from_bytes, "FromBytes", 3, 0, .vector = from_bytes_f32);

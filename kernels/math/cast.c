@@ -1,6 +1,7 @@
 /* Conversion between every pair of boolean and numeric types. */
 #include "common/half.h"
-#include "kernels/math/loop.h"
+#include "kernels/math/loop_vector.h"
+#include "kernels/simd/vector_math.h"
 
 /* The bounds compare exactly, or as the power of two just above, where saturating is right too. */
 #define SATURATE(R, lowest, highest, a)      \
@@ -70,19 +71,54 @@ static grun_loop *const *const plain[GRUN_DTYPES] = {
     [GRUN_BOOL] = u8_to, [GRUN_F16] = f16_to, [GRUN_BF16] = bf16_to, GRUN_EACH_REAL(SOURCE)
 };
 
-extern grun_loop GRUN_VECTOR(cast_f16_to_f32), GRUN_VECTOR(cast_f32_to_f16),
-    GRUN_VECTOR(cast_bf16_to_f32), GRUN_VECTOR(cast_f32_to_bf16), GRUN_VECTOR(cast_f32_to_i32),
-    GRUN_VECTOR(cast_f32_to_i8), GRUN_VECTOR(cast_f32_to_u8);
+GRUN_INLINE grun_vu32 to_bf16(grun_vf32 a)
+{
+    grun_vu32 bits = (grun_vu32)a, rounded = bits + 0x7fff + (bits >> 16 & 1);
+    grun_vu32 quiet = bits | 0x400000;
+    return (grun_vu32)grun_vselect(grun_visnan(a), (grun_vf32)quiet, (grun_vf32)rounded) >> 16;
+}
+
+/* Toward zero, within bounds that int32 holds. NaN gives 0. */
+GRUN_INLINE grun_vi32 to_integer(grun_vf32 a, float low, float high)
+{
+    a = grun_vselect(grun_visnan(a), grun_vsplat(0), grun_vclamp(a, low, high));
+    return __builtin_convertvector(a, grun_vi32);
+}
+
+/* INT32_MAX is no float, so its low bits are added to the float below it. */
+GRUN_INLINE grun_vi32 to_i32(grun_vf32 a)
+{
+    return to_integer(a, -0x1p31F, 0x1p31F - 128) | ((a >= 0x1p31F) & 127);
+}
+
+GRUN_VECTOR_LOOP(cast_f16_to_f32,
+                 grun_loop_store(out, i, lanes, grun_vload_f16((const uint16_t *)x + i, lanes)))
+GRUN_VECTOR_LOOP(cast_f32_to_f16,
+                 grun_vstore_f16((uint16_t *)out + i, grun_loop_load(x, i, lanes, false), lanes))
+GRUN_VECTOR_LOOP(cast_bf16_to_f32,
+                 grun_loop_store(out, i, lanes,
+                                 (grun_vf32)(grun_vload_u16((const uint16_t *)x + i, lanes) << 16)))
+GRUN_VECTOR_LOOP(cast_f32_to_bf16,
+                 grun_vstore_u16((uint16_t *)out + i, to_bf16(grun_loop_load(x, i, lanes, false)),
+                                 lanes))
+GRUN_VECTOR_LOOP(cast_f32_to_i32,
+                 grun_loop_store(out, i, lanes,
+                                 (grun_vf32)to_i32(grun_loop_load(x, i, lanes, false))))
+GRUN_VECTOR_LOOP(cast_f32_to_i8, {
+    grun_vi32 whole = to_integer(grun_loop_load(x, i, lanes, false), INT8_MIN, INT8_MAX);
+    grun_vstore_u8((uint8_t *)out + i, (grun_vu32)whole & UINT8_MAX, lanes);
+})
+GRUN_VECTOR_LOOP(
+    cast_f32_to_u8,
+    grun_vstore_u8((uint8_t *)out + i,
+                   (grun_vu32)to_integer(grun_loop_load(x, i, lanes, false), 0, UINT8_MAX), lanes))
 
 /* The commonest of those that the compiler cannot vectorise. */
 static grun_loop *const vectorised[GRUN_DTYPES][GRUN_DTYPES] = {
-    [GRUN_F16][GRUN_F32] = GRUN_VECTOR(cast_f16_to_f32),
-    [GRUN_F32][GRUN_F16] = GRUN_VECTOR(cast_f32_to_f16),
-    [GRUN_BF16][GRUN_F32] = GRUN_VECTOR(cast_bf16_to_f32),
-    [GRUN_F32][GRUN_BF16] = GRUN_VECTOR(cast_f32_to_bf16),
-    [GRUN_F32][GRUN_I32] = GRUN_VECTOR(cast_f32_to_i32),
-    [GRUN_F32][GRUN_I8] = GRUN_VECTOR(cast_f32_to_i8),
-    [GRUN_F32][GRUN_U8] = GRUN_VECTOR(cast_f32_to_u8),
+    [GRUN_F16][GRUN_F32] = cast_f16_to_f32,   [GRUN_F32][GRUN_F16] = cast_f32_to_f16,
+    [GRUN_BF16][GRUN_F32] = cast_bf16_to_f32, [GRUN_F32][GRUN_BF16] = cast_f32_to_bf16,
+    [GRUN_F32][GRUN_I32] = cast_f32_to_i32,   [GRUN_F32][GRUN_I8] = cast_f32_to_i8,
+    [GRUN_F32][GRUN_U8] = cast_f32_to_u8,
 };
 
 static grun_loop *pick(grun_dtype from, grun_dtype to)

@@ -17,14 +17,14 @@ extern const grun_op grun_op_pow;
 /* A NaN in either input gives NaN. */
 extern const grun_op grun_op_min, grun_op_max;
 
-/* Floats. Round takes ties to even. */
-extern const grun_op grun_op_floor, grun_op_ceil, grun_op_round;
-extern const grun_op grun_op_sqrt, grun_op_rsqrt, grun_op_exp, grun_op_expm1, grun_op_log,
-    grun_op_log1p, grun_op_sigmoid, grun_op_erf, grun_op_erfc, grun_op_lgamma;
-extern const grun_op grun_op_sin, grun_op_cos, grun_op_tan, grun_op_asin, grun_op_acos,
-    grun_op_atan, grun_op_atan2;
-extern const grun_op grun_op_sinh, grun_op_cosh, grun_op_tanh, grun_op_asinh, grun_op_acosh,
-    grun_op_atanh;
+/* Floats. */
+#define GRUN_FUNCTION(id, ...) extern const grun_op grun_op_##id;
+#define GRUN_SLEEF_FUNCTION GRUN_FUNCTION
+#include "kernels/math/functions.inc"
+#undef GRUN_FUNCTION
+#undef GRUN_SLEEF_FUNCTION
+/* Digamma is -inf at 0, and NaN at its other poles. */
+extern const grun_op grun_op_atan2, grun_op_lgamma, grun_op_digamma, grun_op_erfinv;
 
 /* Float32 alone: what the compiler makes of these activations where it finds them spelled out. */
 extern const grun_op grun_op_swish, grun_op_hard_swish, grun_op_gelu, grun_op_gelu_tanh;
@@ -33,6 +33,8 @@ extern const grun_op grun_op_swish, grun_op_hard_swish, grun_op_gelu, grun_op_ge
 extern const grun_op grun_op_bit_and, grun_op_bit_or, grun_op_bit_xor, grun_op_invert;
 /* Integers. The distance is clamped to [0, bits - 1]. A right shift keeps the sign. */
 extern const grun_op grun_op_shift_left, grun_op_shift_right;
+/* Integers: how many bits are set. */
+extern const grun_op grun_op_count_bits;
 
 /* The result is bool. Equality takes strings too. */
 extern const grun_op grun_op_equal, grun_op_not_equal, grun_op_less, grun_op_less_equal;

@@ -1,50 +1,39 @@
-/* The elementwise functions of floats. Their float32 loops are in elementwise_vector.c. */
-#include <math.h>
+/* The elementwise functions of floats: the rows of functions.inc, and a few of other forms. */
+#include "kernels/math/loop_vector.h"
+#include "kernels/simd/vector_activations.h"
+#include "kernels/simd/vector_log.h"
+#include "kernels/simd/vector_sleef.h"
 
-#include "kernels/math/loop.h"
+#define FUNCTION(id, title, f32)     \
+    GRUN_VECTOR_UNARY(id##_f32, f32) \
+    GRUN_ELEMENTWISE(id, title, 1, GRUN_OP_WIDENS, GRUN_ON_FLOATS(id));
 
-#define FUNCTION(id, title, result)      \
-    GRUN_UNARY(id##_f64, double, result) \
-    GRUN_ELEMENTWISE(id, title, 1, GRUN_OP_WIDENS, GRUN_ON_FLOATS(id))
+#define GRUN_FUNCTION(id, title, f32, f64) \
+    GRUN_UNARY(id##_f64, double, f64) FUNCTION(id, title, f32)
 
-/* Its float64 loop is there too. */
-#define VECTOR_FUNCTION(id, title)                                                      \
-    extern grun_loop GRUN_VECTOR(id##_f64);                                             \
-    GRUN_ELEMENTWISE(id, title, 1, GRUN_OP_WIDENS, GRUN_ON(F64, GRUN_VECTOR(id##_f64)), \
-                     .vector = GRUN_VECTOR(id##_f32))
+#define GRUN_SLEEF_FUNCTION(id, title, f32, accuracy)                                   \
+    static GRUN_LOOP(id##_f64)                                                          \
+    {                                                                                   \
+        GRUN_EACH_VECTOR(i, lanes, 2 * n, {                                             \
+            grun_vf64 a = (grun_vf64)grun_loop_load(x, i, lanes, false);                \
+            grun_loop_store(out, i, lanes, (grun_vf32)GRUN_SLEEF_F64(id, accuracy, a)); \
+        });                                                                             \
+        return true;                                                                    \
+    }                                                                                   \
+    FUNCTION(id, title, f32)
 
-VECTOR_FUNCTION(floor, "Floor");
-VECTOR_FUNCTION(ceil, "Ceil");
-FUNCTION(round, "Round", rint(a));
-FUNCTION(sqrt, "Sqrt", sqrt(a));
-FUNCTION(rsqrt, "Rsqrt", 1 / sqrt(a));
-VECTOR_FUNCTION(exp, "Exp");
-FUNCTION(expm1, "Expm1", expm1(a));
-VECTOR_FUNCTION(log, "Log");
-FUNCTION(log1p, "Log1p", log1p(a));
-FUNCTION(sigmoid, "Sigmoid", 1 / (1 + exp(-a)));
-FUNCTION(erf, "Erf", erf(a));
-FUNCTION(erfc, "Erfc", erfc(a));
-VECTOR_FUNCTION(sin, "Sin");
-VECTOR_FUNCTION(cos, "Cos");
-FUNCTION(tan, "Tan", tan(a));
-FUNCTION(asin, "Asin", asin(a));
-FUNCTION(acos, "Acos", acos(a));
-FUNCTION(atan, "Atan", atan(a));
-FUNCTION(sinh, "Sinh", sinh(a));
-FUNCTION(cosh, "Cosh", cosh(a));
-VECTOR_FUNCTION(tanh, "Tanh");
-FUNCTION(asinh, "Asinh", asinh(a));
-FUNCTION(acosh, "Acosh", acosh(a));
-FUNCTION(atanh, "Atanh", atanh(a));
+#include "kernels/math/functions.inc"
 
-#define ACTIVATION(id, title) GRUN_ELEMENTWISE(id, title, 1, 0, .vector = GRUN_VECTOR(id##_f32))
+#define ACTIVATION(id, title)                  \
+    GRUN_VECTOR_UNARY(id##_f32, grun_v##id(a)) \
+    GRUN_ELEMENTWISE(id, title, 1, 0, .vector = id##_f32)
 
 ACTIVATION(swish, "Swish");
 ACTIVATION(hard_swish, "HardSwish");
 ACTIVATION(gelu, "Gelu");
 ACTIVATION(gelu_tanh, "GeluTanh");
 
+GRUN_VECTOR_BINARY(atan2_f32, GRUN_SLEEF_2(atan2, u10, a, b))
 GRUN_BINARY(atan2_f64, double, atan2(a, b))
 GRUN_ELEMENTWISE(atan2, "Atan2", 2, GRUN_OP_WIDENS, GRUN_ON_FLOATS(atan2));
 

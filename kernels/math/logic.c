@@ -1,10 +1,11 @@
 /* Comparisons, operations on bits, and selection. */
 #include <string.h>
 
-#include "kernels/math/loop.h"
+#include "kernels/math/loop_vector.h"
 
 #define COMPARISON(id, title, operator, ...)                                             \
     GRUN_FOR_INTEGERS(GRUN_PREDICATE, id, a operator b)                                  \
+    GRUN_VECTOR_PREDICATE(id##_f32, a operator b)                                        \
     GRUN_PREDICATE(id##_f64, double, a operator b)                                       \
     GRUN_ELEMENTWISE(id, title, 2, GRUN_OP_WIDENS, GRUN_ON_REALS(id), .predicate = true, \
                      __VA_ARGS__)
@@ -49,6 +50,9 @@ GRUN_ELEMENTWISE(shift_left, "ShiftLeft", 2, 0, GRUN_ON_INTEGERS(shift_left));
 GRUN_FOR_INTEGERS(GRUN_BINARY, shift_right, a >> DISTANCE(b))
 GRUN_ELEMENTWISE(shift_right, "ShiftRight", 2, 0, GRUN_ON_INTEGERS(shift_right));
 
+GRUN_FOR_INTEGERS(GRUN_UNARY, count_bits, __builtin_popcountll((uint64_t)a << (64 - 8 * sizeof a)))
+GRUN_ELEMENTWISE(count_bits, "CountBits", 1, 0, GRUN_ON_INTEGERS(count_bits));
+
 #define SELECT(name, T, ...)                                    \
     static GRUN_LOOP(name)                                      \
     {                                                           \
@@ -60,6 +64,14 @@ GRUN_ELEMENTWISE(shift_right, "ShiftRight", 2, 0, GRUN_ON_INTEGERS(shift_right))
         return true;                                            \
     }
 GRUN_FOR_UNSIGNED(SELECT, select, )
+GRUN_VECTOR_LOOP(select_f32, {
+    const uint8_t *condition = x;
+    grun_vu32 truth =
+        scalars & 1 ? (grun_vu32){ 0 } + *condition : grun_vload_u8(condition + i, lanes);
+    grun_loop_store(out, i, lanes,
+                    grun_vselect(truth != 0, grun_loop_load(y, i, lanes, scalars & 2),
+                                 grun_loop_load(z, i, lanes, scalars & 4)));
+})
 SELECT(select_f64, double, )
 SELECT(select_string, grun_string, )
 GRUN_ELEMENTWISE(select, "Select", 3, 0, ON_BITS(select), GRUN_ON_FLOATS(select),

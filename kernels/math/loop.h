@@ -34,7 +34,6 @@ grun_status grun_elementwise_prepare(grun_prepare *op, grun_error *err);
 #define GRUN_ELEMENTWISE(id, title, arity, traits, ...) \
     GRUN_ELEMENTWISE_WITH(grun_elementwise_infer, id, title, arity, traits, __VA_ARGS__)
 #define GRUN_ELEMENTWISE_WITH(rule, id, title, arity, traits, ...)       \
-    extern grun_loop GRUN_VECTOR(id##_f32);                              \
     extern const grun_elementwise GRUN_SIMD_BUILDS(, grun_##id##_loops); \
     GRUN_ELEMENTWISE_OP_(rule, id, title, arity, traits)                 \
     const grun_elementwise GRUN_SIMD(                                    \
@@ -57,9 +56,6 @@ grun_status grun_elementwise_prepare(grun_prepare *op, grun_error *err);
 #define GRUN_ELEMENTWISE_OP_(rule, id, title, arity, op_traits)
 #endif
 
-/* This build of a loop in elementwise_vector.c. */
-#define GRUN_VECTOR(name) GRUN_SIMD(grun_##name)
-
 /* Parts of a grun_elementwise, which name the loops <id>_i8 and so on. */
 #define GRUN_ON(TYPE, loop) .loops[GRUN_##TYPE] = (loop)
 #define GRUN_ON_SIGNED(id) \
@@ -67,7 +63,7 @@ grun_status grun_elementwise_prepare(grun_prepare *op, grun_error *err);
 #define GRUN_ON_INTEGERS(id)                                                                  \
     GRUN_ON_SIGNED(id), GRUN_ON(U8, id##_u8), GRUN_ON(U16, id##_u16), GRUN_ON(U32, id##_u32), \
         GRUN_ON(U64, id##_u64)
-#define GRUN_ON_FLOATS(id) GRUN_ON(F64, id##_f64), .vector = GRUN_VECTOR(id##_f32)
+#define GRUN_ON_FLOATS(id) GRUN_ON(F64, id##_f64), .vector = id##_f32
 #define GRUN_ON_REALS(id) GRUN_ON_INTEGERS(id), GRUN_ON_FLOATS(id)
 
 /* Defines those loops with DEFINE(name, type, ...), which is one of the macros below. */

@@ -17,7 +17,6 @@ vector_sources += files(
   'arithmetic.c',
   'bytes_vector.c',
   'cast.c',
-  'elementwise_vector.c',
   'functions.c',
   'lines_vector.c',
   'logic.c',

@@ -1,8 +1,8 @@
-#include "kernels/math/special.h"
-
+/* The elementwise functions that the C library lacks. */
 #include <math.h>
 
-#include "kernels/math/loop.h"
+#include "kernels/math/loop_vector.h"
+#include "kernels/simd/vector_log.h"
 
 /* The recurrence leads up to where the asymptotic series is exact to the last digit. */
 static double digamma(double x)
@@ -44,13 +44,26 @@ static double erfinv(double y)
     return copysign(x, y);
 }
 
+/* The ratio to y is fitted in w = -log(1 - y^2), and in the tails in the root of that. */
+GRUN_INLINE grun_vf32 inverse_erf(grun_vf32 y)
+{
+    grun_vf32 w = -grun_vlog_normal((1 - y) * (1 + y));
+    grun_vf32 middle = GRUN_VPOLYNOMIAL(w - 2, 6.9001743e-08F, 2.16154291e-07F, -4.88945579e-06F,
+                                        7.86827695e-06F, 0.000215989669F, -0.00169245712F,
+                                        -0.00196819124F, 0.249768153F, 1.37721527F);
+    grun_vf32 tail =
+        GRUN_VPOLYNOMIAL(grun_vsqrt(grun_vabs(w)) - 3, 0.000124645929F, -0.000321543921F,
+                         -6.23034794e-05F, 0.00149682653F, -0.00359849399F, 0.00568390545F,
+                         -0.00763636502F, 0.00944544468F, 1.00167489F, 2.83297682F);
+    grun_vf32 beyond = grun_vselect(grun_vabs(y) == 1, grun_vsplat(INFINITY), grun_vsplat(NAN));
+    return y * grun_vselect(grun_vabs(y) < 1, grun_vselect(w < 4, middle, tail), beyond);
+}
+
 GRUN_UNARY(digamma_f32, float, digamma(a))
 GRUN_UNARY(digamma_f64, double, digamma(a))
 GRUN_ELEMENTWISE(digamma, "Digamma", 1, GRUN_OP_WIDENS, GRUN_ON(F32, digamma_f32),
                  GRUN_ON(F64, digamma_f64));
 
+GRUN_VECTOR_UNARY(erfinv_f32, inverse_erf(a))
 GRUN_UNARY(erfinv_f64, double, erfinv(a))
 GRUN_ELEMENTWISE(erfinv, "Erfinv", 1, GRUN_OP_WIDENS, GRUN_ON_FLOATS(erfinv));
-
-GRUN_FOR_INTEGERS(GRUN_UNARY, count_bits, __builtin_popcountll((uint64_t)a << (64 - 8 * sizeof a)))
-GRUN_ELEMENTWISE(count_bits, "CountBits", 1, 0, GRUN_ON_INTEGERS(count_bits));

@@ -5,7 +5,6 @@
 #include "kernels/host.h"
 #include "kernels/math/elementwise.h"
 #include "kernels/math/reduce.h"
-#include "kernels/math/special.h"
 #include "kernels/scatter/scatter.h"
 #include "server/compile/compose/compose.h"
 #include "server/dialects/tensorflow/guards.h"

@@ -4,7 +4,6 @@
 
 #include "common/half.h"
 #include "kernels/math/elementwise.h"
-#include "kernels/math/special.h"
 #include "tests/unit/harness/op.h"
 
 #define LONGEST_TAIL 65 /* four of the widest vectors, and one more */
