@@ -1,5 +1,5 @@
 # Each family adds to these. The vector sources are compiled once for each instruction set.
-kernel_sources = files('derived.c', 'fact.c', 'files.c', 'host.c', 'op.c', 'pool.c', 'simd/isa.c')
+kernel_sources = files('derived.c', 'fact.c', 'host.c', 'op.c', 'pool.c', 'simd/isa.c')
 vector_sources = []
 kernel_deps = [common_dep]
 

@@ -2,7 +2,7 @@
  *
  * Lines may end as on any system. A byte-order mark and blank lines at the end are not part of the
  * text. Spaces are, since a token may have them. */
-#include "kernels/files.h"
+#include "common/files.h"
 #include "kernels/host.h"
 #include "kernels/state/table.h"
 #include "kernels/text/map.h"

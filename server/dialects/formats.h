@@ -1,8 +1,8 @@
 /* Reading a model's files, in whatever format they are. */
 #pragma once
 
+#include "common/files.h"
 #include "common/map.h"
-#include "kernels/files.h"
 #include "server/compile/lowering/lower.h"
 
 #define GRUN_MAX_SETUPS 2

@@ -1,8 +1,8 @@
 /* Loading models. Thread-safe. */
 #pragma once
 
+#include "common/files.h"
 #include "common/formats.h"
-#include "kernels/files.h"
 #include "server/dialects/formats.h"
 #include "server/runtime/session.h"
 

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "common/files.h"
 #include "common/map.h"
-#include "kernels/files.h"
 #include "server/runtime/replica.h"
 #include "server/runtime/served.h"
 

@@ -9,7 +9,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "kernels/files.h"
+#include "common/files.h"
 #include "kernels/pool.h"
 #include "server/api/connections.h"
 #include "server/api/daemon/machine.h"

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "kernels/files.h"
+#include "common/files.h"
 #include "kernels/pool.h"
 #include "server/api/log.h"
 #include "server/api/models/catalog.h"

@@ -1,6 +1,6 @@
 /* Deciding which versions of a model to load and unload, and telling the table.
  *
- * Errors reach callers, so they name files as kernels/files.h does. Only the log gets the folder.
+ * Errors reach callers, so they name files as common/files.h does. Only the log gets the folder.
  */
 #include "server/api/models/lineage.h"
 

@@ -1,7 +1,7 @@
 /* Each principal's part of --checkpoint-dir. */
 #pragma once
 
-#include "kernels/files.h"
+#include "common/files.h"
 #include "server/runtime/runtime.h"
 
 /* Gives the files that a principal's graphs may use, which last as long as the runtime: the

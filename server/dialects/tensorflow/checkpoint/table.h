@@ -1,7 +1,7 @@
 /* The file format of a checkpoint's index: a LevelDB table. Only some writers compress it. */
 #pragma once
 
-#include "kernels/files.h"
+#include "common/files.h"
 
 /* CRC-32C. Start from 0, or go on from an earlier result. */
 uint32_t grun_crc32c(uint32_t crc, const void *data, size_t size_bytes);

@@ -6,8 +6,7 @@
  * path and says how to allow some. Thread-safe once it is filled. */
 #pragma once
 
-#include <limits.h>
-
+#include "common/path.h"
 #include "common/stop.h"
 #include "common/tensor.h"
 #include "common/vec.h"
@@ -38,22 +37,6 @@ GRUN_MUST_CHECK grun_status grun_files_add(grun_files *files, const char *path,
 
 void grun_files_free(grun_files *files);
 GRUN_DEFINE_AUTO(grun_files, grun_files_free)
-
-/* ---- Paths */
-
-typedef struct grun_path {
-    char text[PATH_MAX];
-} grun_path;
-
-/* The element of a string tensor, as a path. */
-GRUN_MUST_CHECK grun_status grun_path_from(grun_string text, grun_path *out, grun_error *err);
-
-GRUN_MUST_CHECK grun_status grun_path_format(grun_path *out, grun_error *err, const char *format,
-                                             ...) GRUN_PRINTF(3, 4);
-
-/* `name` within `folder`, which may be "". */
-GRUN_MUST_CHECK grun_status grun_path_join(const char *folder, const char *name, grun_path *out,
-                                           grun_error *err);
 
 /* ---- Looking around */
 

@@ -1,12 +1,11 @@
-/* Files beneath a folder, or in memory. */
-#include "kernels/files.h"
+/* Finding and opening files beneath a folder, or in memory. */
+#include "common/files.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,10 +14,8 @@
 
 #include "common/formats.h"
 #include "common/map.h"
-#include "common/paging.h"
 
 #define MAX_LINKS 40
-#define PIECE_BYTES ((size_t)16 << 20) /* between checks of `stop` */
 
 struct grun_files {
     int fd; /* of the folder; -1 in memory */
@@ -33,82 +30,16 @@ struct grun_files {
     pthread_mutex_t parts_lock;
 };
 
-static grun_status system_error(const char *name, grun_error *err)
-{
-    grun_status status = errno == ENOENT || errno == ENOTDIR  ? GRUN_NOT_FOUND
-                         : errno == EACCES || errno == EROFS  ? GRUN_PERMISSION_DENIED
-                         : errno == ENOSPC || errno == EDQUOT ? GRUN_RESOURCE_EXHAUSTED
-                                                              : GRUN_FAILED_PRECONDITION;
-    return grun_fail(err, status, "%s%s%m", name, *name ? ": " : "");
-}
-
-/* ---- Paths */
-
-grun_status grun_path_format(grun_path *out, grun_error *err, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    size_t length = (size_t)vsnprintf(out->text, sizeof out->text, format, args);
-    va_end(args);
-    if (length >= sizeof out->text)
-        return grun_invalid(err, "a path is longer than %zu bytes", sizeof out->text - 1);
-    return GRUN_OK;
-}
-
-grun_status grun_path_from(grun_string text, grun_path *out, grun_error *err)
-{
-    if (!text.size)
-        return grun_invalid(err, "a path is empty");
-    if (memchr(text.data, 0, text.size))
-        return grun_invalid(err, "a path holds a NUL");
-    return grun_path_format(out, err, "%.*s", (int)GRUN_MIN(text.size, PATH_MAX), text.data);
-}
-
-grun_status grun_path_join(const char *folder, const char *name, grun_path *out, grun_error *err)
-{
-    return grun_path_format(out, err, "%s%s%s", folder, *folder ? "/" : "", name);
-}
-
-/* Drops ".", ".." and spare slashes, a leading one too. False if the path climbs above its start.
- */
-static bool tidy(char *path)
-{
-    char *end = path;
-    for (const char *part = path; *(part += strspn(part, "/"));) {
-        size_t length = strcspn(part, "/");
-        if (length == 2 && memcmp(part, "..", 2) == 0) {
-            if (end == path)
-                return false;
-            char *slash = memrchr(path, '/', (size_t)(end - path));
-            end = slash ? slash : path;
-        } else if (length > 1 || *part != '.') {
-            if (end > path)
-                *end++ = '/';
-            end = (char *)memmove(end, part, length) + length;
-        }
-        part += length;
-    }
-    *end = 0;
-    return true;
-}
-
-/* What follows `folder` in `path`, or NULL. Both are tidy. */
-static const char *within(const char *folder, const char *path)
-{
-    size_t length = strlen(folder);
-    if (strncmp(path, folder, length) != 0 || (length && path[length] && path[length] != '/'))
-        return NULL;
-    return path + length + (path[length] == '/');
-}
+/* ---- Confining paths */
 
 /* Makes a path tidy and relative to the folder. False if it lies outside. */
 static bool confine(const grun_files *files, char *path)
 {
     bool absolute = *path == '/';
-    if (!tidy(path))
+    if (!grun_path_tidy(path))
         return false;
     for (size_t i = 0; absolute && files->fd >= 0 && i < GRUN_COUNT(files->spellings); i++) {
-        const char *rest = within(files->spellings[i].text, path);
+        const char *rest = grun_path_within(files->spellings[i].text, path);
         if (rest) {
             memmove(path, rest, strlen(rest) + 1);
             return true;
@@ -162,9 +93,10 @@ static bool reach_blob(const grun_files *files, const char *path, place *at)
     grun_path whole;
     grun_error ignored;
     const char *start = *path == '/' ? "" : files->spellings[1].text;
-    if (!*files->blobs.text || grun_path_join(start, path, &whole, &ignored) || !tidy(whole.text))
+    if (!*files->blobs.text || grun_path_join(start, path, &whole, &ignored) ||
+        !grun_path_tidy(whole.text))
         return false;
-    const char *name = within(files->blobs.text + 1, whole.text);
+    const char *name = grun_path_within(files->blobs.text + 1, whole.text);
     if (!name || !*name || strchr(name, '/'))
         return false;
     at->folder_fd = open(files->blobs.text, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -201,7 +133,7 @@ static grun_status descend(const grun_files *files, grun_access access, place *a
     at->folder_fd = files->subfolder ? open_subfolder(files->fd, files->subfolder, access)
                                      : fcntl(files->fd, F_DUPFD_CLOEXEC, 0);
     if (at->folder_fd < 0)
-        return system_error(at->name.text, err);
+        return grun_path_error(at->name.text, err);
     for (at->leaf = *at->path.text ? at->path.text : ".";;) {
         const char *rest = strchrnul(at->leaf, '/');
         grun_path part, target = { 0 };
@@ -212,7 +144,7 @@ static grun_status descend(const grun_files *files, grun_access access, place *a
             return GRUN_OK;
         int fd = open_subfolder(at->folder_fd, part.text, access);
         if (fd < 0)
-            return system_error(at->name.text, err);
+            return grun_path_error(at->name.text, err);
         close(at->folder_fd);
         at->folder_fd = fd;
         at->leaf = rest + 1;
@@ -255,10 +187,10 @@ grun_status grun_files_on_disk(const char *folder, grun_access access, grun_file
     files->fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     grun_path *given = &files->spellings[0], *real = &files->spellings[1];
     if (files->fd < 0 || !realpath(folder, real->text))
-        return system_error("", err);
+        return grun_path_error("", err);
     GRUN_TRY(grun_path_format(given, err, "%s", *folder == '/' ? folder : real->text));
-    tidy(real->text);
-    if (!tidy(given->text))
+    grun_path_tidy(real->text);
+    if (!grun_path_tidy(given->text))
         *given = *real;
     *out = GRUN_MOVE(files);
     return GRUN_OK;
@@ -340,7 +272,7 @@ static bool list_uploads(const grun_files *files, const char *folder,
     bool any = false;
     for (size_t i = 0; i < files->uploads.capacity; i++) {
         const grun_map_slot *slot = &files->uploads.slots[i];
-        const char *rest = slot->value ? within(folder, slot->key) : NULL;
+        const char *rest = slot->value ? grun_path_within(folder, slot->key) : NULL;
         any |= rest && *rest;
         if (rest && *rest && visit) {
             grun_path name;
@@ -379,7 +311,7 @@ grun_status grun_files_list(const grun_files *files, const char *folder,
     }
     int fd = openat(at.folder_fd, at.leaf, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
-        return system_error(at.name.text, err);
+        return grun_path_error(at.name.text, err);
     DIR *entries = fdopendir(fd);
     if (!entries) {
         close(fd);
@@ -404,19 +336,6 @@ static grun_status file_init(grun_file *file, const char *name, grun_error *err)
     return GRUN_OK;
 }
 
-void grun_file_clear(grun_file *file)
-{
-    if (!file->name)
-        return;
-    if (*file->draft)
-        unlinkat(file->folder_fd, file->draft, 0);
-    if (file->fd >= 0)
-        close(file->fd);
-    if (file->folder_fd >= 0)
-        close(file->folder_fd);
-    grun_free(GRUN_MOVE(*file).name);
-}
-
 grun_status grun_file_open(const grun_files *files, const char *path, grun_file *out,
                            grun_error *err)
 {
@@ -429,7 +348,7 @@ grun_status grun_file_open(const grun_files *files, const char *path, grun_file 
         file.fd = openat(at.folder_fd, at.leaf, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
         struct stat info;
         if (file.fd < 0 || fstat(file.fd, &info) != 0)
-            return system_error(file.name, err);
+            return grun_path_error(file.name, err);
         if (!S_ISREG(info.st_mode))
             return grun_invalid(err, "%s: it is not a regular file", file.name);
         file.size_bytes = (size_t)info.st_size;
@@ -446,40 +365,6 @@ grun_status grun_file_open(const grun_files *files, const char *path, grun_file 
             return grun_error_prefix(err, "%s", file.name);
     }
     *out = GRUN_MOVE(file);
-    return GRUN_OK;
-}
-
-grun_status grun_file_expect(const grun_file *file, uint64_t offset_bytes, uint64_t size_bytes,
-                             grun_error *err)
-{
-    if (offset_bytes > file->size_bytes || size_bytes > file->size_bytes - offset_bytes)
-        return grun_fail(err, GRUN_DATA_LOSS,
-                         "%s: the file is truncated: it has %zu bytes, and %" PRIu64
-                         " are expected at offset %" PRIu64,
-                         file->name, file->size_bytes, size_bytes, offset_bytes);
-    return GRUN_OK;
-}
-
-grun_status grun_file_read(const grun_file *file, uint64_t offset_bytes, size_t size_bytes,
-                           void *to, const grun_stop *stop, grun_error *err)
-{
-    GRUN_TRY(grun_file_expect(file, offset_bytes, size_bytes, err));
-    for (size_t done = 0; done < size_bytes;) {
-        GRUN_TRY(grun_stop_check(stop, err));
-        size_t piece = GRUN_MIN(size_bytes - done, PIECE_BYTES), from = offset_bytes + done;
-        ssize_t count = (ssize_t)piece;
-        if (file->upload) {
-            memcpy((char *)to + done, (const char *)file->upload->data + from, piece);
-            grun_buffer_copied_from(file->upload->buffer, piece);
-        } else {
-            count = pread(file->fd, (char *)to + done, piece, (off_t)from);
-        }
-        if (count == 0)
-            return grun_fail(err, GRUN_DATA_LOSS, "%s: it shrank while it was read", file->name);
-        if (count < 0 && errno != EINTR)
-            return system_error(file->name, err);
-        done += (size_t)GRUN_MAX(count, 0);
-    }
     return GRUN_OK;
 }
 
@@ -518,33 +403,8 @@ grun_status grun_file_create(const grun_files *files, const char *path, grun_fil
              grun_hash(&serial, sizeof serial));
     file.fd = openat(file.folder_fd, file.draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (file.fd < 0)
-        return system_error(file.name, err);
+        return grun_path_error(file.name, err);
     *out = GRUN_MOVE(file);
-    return GRUN_OK;
-}
-
-grun_status grun_file_append(grun_file *file, const void *data, size_t size_bytes,
-                             const grun_stop *stop, grun_error *err)
-{
-    for (size_t done = 0; done < size_bytes;) {
-        GRUN_TRY(grun_stop_check(stop, err));
-        ssize_t count =
-            write(file->fd, (const char *)data + done, GRUN_MIN(size_bytes - done, PIECE_BYTES));
-        if (count < 0 && errno != EINTR)
-            return system_error(file->name, err);
-        done += (size_t)GRUN_MAX(count, 0);
-    }
-    file->size_bytes += size_bytes;
-    return GRUN_OK;
-}
-
-grun_status grun_file_commit(grun_file *file, grun_error *err)
-{
-    const char *slash = strrchr(file->name, '/'), *leaf = slash ? slash + 1 : file->name;
-    if (fdatasync(file->fd) != 0 ||
-        renameat(file->folder_fd, file->draft, file->folder_fd, leaf) != 0)
-        return system_error(file->name, err);
-    *file->draft = 0;
     return GRUN_OK;
 }
 
@@ -556,7 +416,7 @@ grun_status grun_files_rename(const grun_files *files, const char *from, const c
     GRUN_TRY(locate(files, from, GRUN_READ_ONLY, &source, err));
     GRUN_TRY(locate(files, to, GRUN_WRITABLE, &target, err));
     if (renameat(source.folder_fd, source.leaf, target.folder_fd, target.leaf) != 0)
-        return system_error(source.name.text, err);
+        return grun_path_error(source.name.text, err);
     return GRUN_OK;
 }
 
