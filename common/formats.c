@@ -208,8 +208,8 @@ static grun_status refuse_folder(const survey *s, const char *subject, grun_erro
     return grun_error_prefix(err, "%s has only %s", subject, s->unread);
 }
 
-grun_status grun_find_main_file(grun_lister *list, const void *files, const char *folder,
-                                char out[PATH_MAX], grun_error *err)
+static grun_status find_main_file(grun_lister *list, const void *files, const char *folder,
+                                  char out[PATH_MAX], grun_error *err)
 {
     *out = '\0';
     GRUN_TRY(append(out, folder, err));
@@ -225,6 +225,49 @@ grun_status grun_find_main_file(grun_lister *list, const void *files, const char
         snprintf(subject, sizeof subject, "%s %s", *s.latest.name ? "version" : "folder", inner);
         GRUN_TRY(append(out, inner, err));
     }
+}
+
+#define MOST_LOOKS \
+    64 /* into subfolders, since each may take a pass over all of an upload's files */
+
+/* The signs that a folder is a level above or below the one that was meant. */
+typedef struct near_miss {
+    grun_lister *list;
+    const void *files;
+    const char *folder, *advice;
+    int looks;
+    char model[NAME_MAX + 1]; /* the first subfolder that has one */
+} near_miss;
+
+static void look_around(void *context, const char *name)
+{
+    near_miss *miss = context;
+    if (strcmp(name, "variables.index") == 0)
+        miss->advice = "it holds a SavedModel's variables, so give the folder above it";
+    if (strcmp(name, "snapshots") == 0)
+        miss->advice = "in Hugging Face's cache, give a folder within snapshots/";
+    char path[PATH_MAX] = "", found[PATH_MAX];
+    grun_error ignored;
+    if (*name != '.' && miss->looks++ < MOST_LOOKS &&
+        (!*miss->model || strcmp(name, miss->model) < 0) &&
+        append(path, miss->folder, &ignored) == GRUN_OK &&
+        append(path, name, &ignored) == GRUN_OK &&
+        find_main_file(miss->list, miss->files, path, found, &ignored) == GRUN_OK)
+        snprintf(miss->model, sizeof miss->model, "%s", name);
+}
+
+grun_status grun_find_main_file(grun_lister *list, const void *files, const char *folder,
+                                char out[PATH_MAX], grun_error *err)
+{
+    grun_status status = find_main_file(list, files, folder, out, err);
+    /* Otherwise the search went into a subfolder, and the error is about that. */
+    if (status != GRUN_INVALID_ARGUMENT || strcmp(out, folder) != 0)
+        return status;
+    near_miss miss = { list, files, folder };
+    GRUN_IGNORE(list(files, folder, look_around, &miss, &(grun_error){ 0 }));
+    if (*miss.model)
+        return grun_error_append(err, "; there is a model in its subfolder %s", miss.model);
+    return miss.advice ? grun_error_append(err, "; %s", miss.advice) : status;
 }
 
 /* ---- Disks */

@@ -32,7 +32,7 @@ typedef grun_status grun_lister(const void *files, const char *folder,
                                 grun_error *err);
 
 /* The path of the model in `folder`, which may be "", or else in its latest version or its onnx/.
- */
+ * On failure, `out` is the last folder that was searched. */
 GRUN_MUST_CHECK grun_status grun_find_main_file(grun_lister *list, const void *files,
                                                 const char *folder, char out[PATH_MAX],
                                                 grun_error *err);

@@ -121,6 +121,14 @@ static bool set_fetch(grun_arena *arena, PyObject *object, grun_fetch *fetch, py
     }
     if (!unwrap(arena, PY_IMPORT("graphrun.handles", "keep"), "tensor", &object, &fetch->keep))
         return false;
+    if (object == Py_None)
+        return py_fail(GRUN_INVALID_ARGUMENT,
+                       "None is not a name; execute(feeds) gives all of a model's outputs");
+    if (!PyUnicode_Check(object) && !PyObject_HasAttrString(object, "__graphrun_name__") &&
+        PyObject_HasAttrString(object, "shape"))
+        return py_fail(GRUN_INVALID_ARGUMENT,
+                       "a fetch is a %s, not a name; the fetches come first, and then the feeds",
+                       Py_TYPE(object)->tp_name);
     fetch->name = py_name(arena, object);
     return fetch->name;
 }

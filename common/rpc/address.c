@@ -32,6 +32,9 @@ static grun_status parse_host_port(const char *text, grun_address *out, grun_err
         return grun_invalid(err, "expected HOST:PORT, [IPV6]:PORT or unix:PATH");
 
     const char *digits = host + host_bytes + strlen(separator);
+    if (strncmp(digits, "//", 2) == 0)
+        return grun_invalid(err, "expected HOST:PORT, with no \"%.*s\"", (int)(digits + 2 - text),
+                            text);
     long port = strtol(digits, NULL, 10);
     if (!*digits || digits[strspn(digits, DIGITS)] || port > UINT16_MAX)
         return grun_invalid(err, "the port must be a number from 0 to %d", UINT16_MAX);

@@ -10,6 +10,8 @@
 #include "common/suggest.h"
 #include "server/runtime/tally.h"
 
+#define MOST_NAMED ((size_t)5) /* of the choices that an error lists */
+
 typedef struct row {
     grun_served_model model;
     grun_arena arena; /* holds its references to sessions too */
@@ -73,8 +75,14 @@ static grun_status find_row(const grun_models *models, const char *name, size_t 
     grun_error_set(err, GRUN_NOT_FOUND, "no model named \"%.200s\" is served", name);
     if (!models->rows.count)
         grun_error_append(err, ": the daemon has none; see its --model flag");
+    bool few = models->rows.count <= MOST_NAMED;
+    size_t length = strlen(err->message);
     grun_suggest_names((grun_names){ name_at, models->rows.items, models->rows.count }, name,
                        strlen(name), err);
+    if (few && !err->message[length])
+        for (size_t i = 0; i < models->rows.count; i++)
+            grun_error_append(err, "%s \"%.100s\"", i ? "," : "; the daemon has",
+                              name_at(models->rows.items, i));
     return GRUN_NOT_FOUND;
 }
 
@@ -86,14 +94,18 @@ static grun_status resolve_label(const grun_served_model *model, const char *lab
             *version = model->labels[i].version;
             return GRUN_OK;
         }
-    return grun_fail(err, GRUN_NOT_FOUND, "model \"%s\" has no version labelled \"%.200s\"",
-                     model->name, label);
+    grun_error_set(err, GRUN_NOT_FOUND, "model \"%s\" has no version labelled \"%.200s\"",
+                   model->name, label);
+    for (size_t i = 0; i < GRUN_MIN(model->label_count, MOST_NAMED); i++)
+        grun_error_append(err, "%s \"%.100s\"", i ? "," : "; it has", model->labels[i].name);
+    return model->label_count > MOST_NAMED ? grun_error_append(err, " and more") : GRUN_NOT_FOUND;
 }
 
 /* `nearest` is the latest version that would have done, or NULL. */
-static grun_status refuse_version(const char *name, int64_t wanted,
+static grun_status refuse_version(const grun_served_model *model, int64_t wanted,
                                   const grun_model_version *nearest, grun_error *err)
 {
+    const char *name = model->name;
     if (wanted == GRUN_LATEST_VERSION)
         grun_error_set(err, GRUN_NOT_FOUND, "no version of model \"%s\" is available", name);
     else
@@ -102,6 +114,10 @@ static grun_status refuse_version(const char *name, int64_t wanted,
     if (nearest && nearest->status != GRUN_OK)
         grun_error_append(err, ": version %" PRId64 " failed to load: %s", nearest->number,
                           nearest->message);
+    for (size_t i = model->version_count, named = 0; i-- && named < MOST_NAMED;)
+        if (model->versions[i].session)
+            grun_error_append(err, "%s %" PRId64, named++ ? "," : "; the latest that are served:",
+                              model->versions[i].number);
     return GRUN_NOT_FOUND;
 }
 
@@ -125,7 +141,7 @@ static grun_status find(const grun_models *models, const grun_model_spec *spec, 
         }
         nearest = nearest ? nearest : version;
     }
-    return refuse_version(model->name, wanted, nearest, err);
+    return refuse_version(model, wanted, nearest, err);
 }
 
 grun_model_spec grun_model_spec_of(const char *name, const char *version)

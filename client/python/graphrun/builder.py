@@ -110,7 +110,12 @@ class Builder(Ops):
         gives to the same type variable. builder.c calls this unless every input is a tensor.
         """
         if op not in self._ops:
-            raise UnimplementedError(f'the daemon has no op "{op}"')
+            import difflib
+
+            near = "".join(
+                f'; did you mean "{name}"?' for name in difflib.get_close_matches(op, self._ops, 1)
+            )
+            raise UnimplementedError(f'the daemon has no op "{op}"{near}')
         terms = _inputs_of(self._ops[op].signature)
         if len(terms) != len(inputs):
             raise InvalidArgumentError(f"{op} takes {len(terms)} inputs, not {len(inputs)}")

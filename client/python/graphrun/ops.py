@@ -245,6 +245,11 @@ class Ops(_native.Builder):
         """NumPy's `take`, but an index cannot be negative."""
         return self._apply("GatherV2", x, indices, axis, name=name)
 
+    def top_k(self, x: Value, k: Value, *, name: str | None = None) -> tuple[Tensor, Tensor]:
+        """The `k` largest along the last axis, in falling order, and their indices."""
+        values, indices = self.op("TopKV2", x, k, name=name)
+        return values, indices
+
     def where(self, condition: Value, x: Value, y: Value, *, name: str | None = None) -> Tensor:
         return self._apply("SelectV2", condition, x, y, name=name)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeAlias, overload
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from graphrun import _native, arrays
 from graphrun.arrays import Array, Shape
-from graphrun.errors import InvalidArgumentError
+from graphrun.errors import InvalidArgumentError, NotFoundError
 from graphrun.future import Future
 from graphrun.handles import Named
 from graphrun.partial import PartialRun, leaves
@@ -151,6 +152,13 @@ class Session(_native.Session):
             self._codes.update(enumerate(code for _, code, _ in inputs))
             for specs in (*nodes, inputs):
                 self._codes.update((name, code) for name, code, _ in specs)
+            if (
+                isinstance(key, str)
+                and "/" in key
+                and not any(each in self._codes for each in keys)
+            ):
+                with suppress(NotFoundError, InvalidArgumentError):  # it may be SIGNATURE/ALIAS
+                    self._codes[key] = self._describe((), (key,), False, timeout)[1][0][1]
         return next((self._codes[each] for each in keys if each in self._codes), 0)
 
     def _lay_out(self, key: str | int, value: object, timeout: float | None) -> arrays.Layout:

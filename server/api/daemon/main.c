@@ -130,6 +130,12 @@ static void announce_start(const grun_options *options, bool widened)
         grun_log_event(GRUN_LOG_WARNING, "loopback", NULL,
                        "--port and --rest_api_port bind loopback only; in a container, add "
                        "--no-auth to bind every interface, open to all who reach it, or --tokens");
+    const grun_watcher_options *serving = &options->serving;
+    if ((options->port >= 0 || options->rest_port) && getenv("MODEL_NAME") && !serving->base_path &&
+        !serving->config_file && !serving->repository && !serving->model_count)
+        grun_log_event(GRUN_LOG_WARNING, "no_models", NULL,
+                       "$MODEL_NAME is read by the entry point of TensorFlow Serving's image, not "
+                       "by a server: pass --model_name and --model_base_path");
     if (options->http.name[0])
         announce("http", "serving HTTP on", &options->http);
     for (size_t i = 0; i < options->listener_count; i++)

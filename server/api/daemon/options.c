@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/suggest.h"
 #include "kernels/pool.h"
 #include "server/api/daemon/flags.h"
 #include "server/api/daemon/machine.h"
@@ -160,15 +161,27 @@ static const char *const unsupported_serving_flags[] = {
     "--xla_gpu_compilation_enabled",
 };
 
-static grun_status refuse_option(const char *argument, grun_error *err)
+static const char *option_name(const void *options, size_t index)
 {
-    size_t length = strcspn(argument, "=");
+    return ((const struct option *)options)[index].name;
+}
+
+/* Refuses it, unless it only turns off a feature of TensorFlow Serving that we lack. */
+static grun_status check_unknown(const char *argument, grun_error *err)
+{
+    size_t length = strcspn(argument, "="), dashes = strspn(argument, "-");
+    bool is_off =
+        strcmp(argument + length, "=") == 0 || strcasecmp(argument + length, "=false") == 0;
     for (size_t i = 0; i < GRUN_COUNT(unsupported_serving_flags); i++) {
         const char *flag = unsupported_serving_flags[i];
         if (strlen(flag) == length && strncmp(flag, argument, length) == 0)
-            return grun_invalid(err, "TensorFlow Serving's %s is not supported", flag);
+            return is_off ? GRUN_OK
+                          : grun_invalid(err, "TensorFlow Serving's %s is not supported", flag);
     }
-    return grun_invalid(err, "unknown option %s", argument);
+    grun_error_set(err, GRUN_INVALID_ARGUMENT, "unknown option %s", argument);
+    grun_suggest_names((grun_names){ option_name, known_options, GRUN_COUNT(known_options) - 1 },
+                       argument + dashes, length - dashes, err);
+    return GRUN_INVALID_ARGUMENT;
 }
 
 static grun_status add_address(grun_options *options, const char *text, grun_error *err)
@@ -399,7 +412,7 @@ grun_status grun_options_parse(int argc, char **argv, grun_options *out, grun_er
         .http_timeout_ms = DEFAULT_HTTP_TIMEOUT_MS,
         .grpc.most_slow_calls = GRUN_MAX_SLOW_CALLS,
         .grpc.client_timeout_ms = DEFAULT_CLIENT_TIMEOUT_MS,
-        .serving = { .model_name = "default", .poll_ms = 1000, .warms = true, .warm_up_rounds = 1 },
+        .serving = { .poll_ms = 1000, .warms = true, .warm_up_rounds = 1 },
     };
 
     for (int at = optind, index, option;
@@ -407,14 +420,18 @@ grun_status grun_options_parse(int argc, char **argv, grun_options *out, grun_er
         if (option == ':')
             return grun_invalid(err, "%s needs a value", argv[at]);
         if (option == '?')
-            return refuse_option(argv[at], err);
-        if (apply(&options, option, optarg, err) != GRUN_OK)
+            GRUN_TRY(check_unknown(argv[at], err));
+        else if (apply(&options, option, optarg, err) != GRUN_OK)
             return grun_error_prefix(err, "--%s", known_options[index].name);
     }
     if (optind < argc)
         return grun_invalid(err, "unexpected argument \"%s\"", argv[optind]);
     if (!options.state.path && (options.state.limit_bytes || options.state.principal_limit_bytes))
         return grun_invalid(err, "a limit on the state folder needs --state-dir");
+    if (!options.serving.model_name)
+        options.serving.model_name = "default";
+    else if (!options.serving.base_path && !options.serving.config_file)
+        return grun_invalid(err, "--model_name needs --model_base_path");
     GRUN_TRY(complete_addresses(&options, err));
     if (options.leave_s < 0)
         options.leave_s = options.replica ? REPLICA_LEAVE_S : 0;

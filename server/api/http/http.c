@@ -98,6 +98,22 @@ static bool fits(const grun_route *route, const char *method, const char *path)
            strcmp(path + size - suffix, route->suffix) == 0;
 }
 
+/* Names the routes that begin as the path does. */
+static grun_status refuse_path(const grun_http *http, const char *method, const char *path,
+                               grun_error *err)
+{
+    grun_error_set(err, GRUN_NOT_FOUND, "nothing answers %s %s", method, path);
+    int named = 0;
+    for (size_t i = 0; i < http->protocol_count; i++)
+        for (size_t j = 0; j < http->protocols[i].count; j++) {
+            const grun_route *route = &http->protocols[i].items[j];
+            if (*route->suffix && strncmp(path, route->prefix, strlen(route->prefix)) == 0)
+                grun_error_append(err, "%s %s %sMODEL%s", named++ ? "," : "; try", route->method,
+                                  route->prefix, route->suffix);
+        }
+    return GRUN_NOT_FOUND;
+}
+
 static grun_status admit(const listener *self, struct MHD_Connection *connection,
                          const char *method, const char *path, request *r)
 {
@@ -117,7 +133,7 @@ static grun_status admit(const listener *self, struct MHD_Connection *connection
                                          &r->err));
                 return grun_admission_init(&r->admission, r->principal, r->route->manner, &r->err);
             }
-    return grun_fail(&r->err, GRUN_NOT_FOUND, "nothing answers %s %s", method, path);
+    return refuse_path(http, method, path, &r->err);
 }
 
 static size_t header_size(struct MHD_Connection *connection, const char *name)

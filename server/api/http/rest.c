@@ -68,9 +68,12 @@ static void put_status(grun_json_writer *out, const Tensorflow__Serving__ModelVe
 static grun_status get_status(grun_exchange *exchange, grun_error *err)
 {
     grun_model_spec spec;
-    GRUN_TRY(read_spec(exchange, &spec, err));
+    const char *verb = strrchr(exchange->subject, ':');
     Tensorflow__Serving__GetModelStatusResponse versions;
-    GRUN_TRY(grun_serving_status(exchange->context, &spec, &exchange->arena, &versions, err));
+    if (read_spec(exchange, &spec, err) != GRUN_OK ||
+        grun_serving_status(exchange->context, &spec, &exchange->arena, &versions, err) != GRUN_OK)
+        return verb ? grun_error_append(err, "; a call such as :predict needs POST, not GET")
+                    : err->status;
     grun_json_put(&exchange->reply, "{\"model_version_status\":[");
     for (size_t i = 0; i < versions.n_model_version_status; i++)
         put_status(&exchange->reply, versions.model_version_status[i]);

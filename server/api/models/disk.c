@@ -53,12 +53,62 @@ static int latest_first(const void *left, const void *right)
     return a->number == b->number ? strcmp(a->path, b->path) : a->number < b->number ? 1 : -1;
 }
 
+static grun_status list_top(const void *top, const char *folder,
+                            void (*visit)(void *context, const char *name), void *context,
+                            grun_error *err)
+{
+    (void)err;
+    DIR *listing = *folder ? NULL : opendir(top);
+    if (!listing)
+        return GRUN_OK;
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        visit(context, entry->d_name);
+    closedir(listing);
+    return GRUN_OK;
+}
+
+/* Looks in the folder itself. On failure, `out` is the subfolder that would be next, or "". */
+static bool find_model(const char *path, char out[PATH_MAX])
+{
+    return grun_find_main_file(list_top, path, "", out, &(grun_error){ 0 }) == GRUN_OK;
+}
+
+static grun_status note_versions(void *first, const char *name, const char *path, grun_error *err)
+{
+    (void)err;
+    GRUN_SCOPED(grun_arena) arena = { 0 };
+    GRUN_SCOPED_VEC grun_version_folders versions = { 0 };
+    const char **found = first;
+    if (!*found &&
+        grun_each_folder(path, &arena, add_if_version, &versions, &(grun_error){ 0 }) == GRUN_OK &&
+        versions.count)
+        *found = name;
+    return GRUN_OK;
+}
+
+/* The usual cause is a path that is one level off. */
+static grun_status refuse_base(const char *base, grun_arena *arena, grun_error *err)
+{
+    char main_file[PATH_MAX];
+    const char *subfolder = NULL;
+    GRUN_TRY(grun_each_folder(base, arena, note_versions, &subfolder, err));
+    grun_error_set(err, GRUN_NOT_FOUND, "the folder has no numbered versions, such as 1/");
+    if (find_model(base, main_file))
+        grun_error_append(err,
+                          "; it has %s, so it is one version: give the folder above it, or "
+                          "move its files into 1/",
+                          main_file);
+    else if (subfolder)
+        grun_error_append(err, "; its subfolder %s has some", subfolder);
+    return GRUN_NOT_FOUND;
+}
+
 grun_status grun_list_versions(const char *base, grun_arena *arena, grun_version_folders *out,
                                grun_error *err)
 {
     GRUN_TRY(grun_each_folder(base, arena, add_if_version, out, err));
     if (!out->count)
-        return grun_fail(err, GRUN_NOT_FOUND, "the folder has no numbered versions, such as 1/");
+        return refuse_base(base, arena, err);
     qsort(out->items, out->count, sizeof *out->items, latest_first);
     /* "7" and "007" are one version. */
     size_t kept = 1;
@@ -69,37 +119,13 @@ grun_status grun_list_versions(const char *base, grun_arena *arena, grun_version
     return GRUN_OK;
 }
 
-typedef struct probe {
-    const char *path;
-    bool *descends; /* set if the search for a main file goes on into a subfolder */
-} probe;
-
-static grun_status list_top(const void *files, const char *folder,
-                            void (*visit)(void *context, const char *name), void *context,
-                            grun_error *err)
-{
-    (void)err;
-    const probe *top = files;
-    *top->descends = *folder;
-    DIR *listing = *folder ? NULL : opendir(top->path);
-    if (!listing)
-        return GRUN_OK;
-    for (const struct dirent *entry; (entry = readdir(listing));)
-        visit(context, entry->d_name);
-    closedir(listing);
-    return GRUN_OK;
-}
-
 bool grun_holds_versions(const char *path)
 {
     GRUN_SCOPED(grun_arena) arena = { 0 };
     GRUN_SCOPED_VEC grun_version_folders versions = { 0 };
-    grun_error ignored;
     char main_file[PATH_MAX];
-    bool descends = false;
-    GRUN_IGNORE(
-        grun_find_main_file(list_top, &(probe){ path, &descends }, "", main_file, &ignored));
-    return descends && grun_list_versions(path, &arena, &versions, &ignored) == GRUN_OK;
+    return !find_model(path, main_file) && *main_file &&
+           grun_list_versions(path, &arena, &versions, &(grun_error){ 0 }) == GRUN_OK;
 }
 
 uint64_t grun_stamp_of(const char *path)

@@ -129,7 +129,7 @@ grun_status grun_serving_run(const grun_serving_model *model, const grun_run *ru
     lenient.ignores_declared_shapes = contradicts_shapes(model, run, &why);
     grun_status status = grun_session_run(model->session, &lenient, values, err);
     if (status == GRUN_INVALID_ARGUMENT && lenient.ignores_declared_shapes)
-        grun_error_append(err, " (%s)", why.message);
+        grun_error_prefix(err, "%s", why.message);
     GRUN_TRY(status);
     *out = *outputs;
     return GRUN_OK;

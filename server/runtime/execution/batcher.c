@@ -389,16 +389,6 @@ static int by_name(const void *a, const void *b)
     return strcmp(((const grun_feed *)a)->name, ((const grun_feed *)b)->name);
 }
 
-/* One that could join no batch should not wait for one, or spoil it. */
-static bool may_join(grun_batcher *batcher, grun_session *session, const member *m)
-{
-    grun_error why;
-    grun_status status = grun_session_check_rows(session, &m->run, GRUN_MAX(m->rows, 2), &why);
-    if (status == GRUN_FAILED_PRECONDITION && !atomic_exchange(&batcher->noticed, true))
-        batcher->notice(batcher->name, why.message);
-    return status == GRUN_OK;
-}
-
 grun_status grun_batcher_run(grun_batcher *batcher, grun_session *session, const grun_run *run,
                              grun_tensor *results, grun_error *err)
 {
@@ -413,8 +403,19 @@ grun_status grun_batcher_run(grun_batcher *batcher, grun_session *session, const
     m.run.feeds = memcpy(feeds, run->feeds, run->feed_count * sizeof *feeds);
     qsort(feeds, run->feed_count, sizeof *feeds, by_name);
 
-    bool joins = ++all_members <= MOST_MEMBERS && may_join(batcher, session, &m);
-    grun_status status = joins ? queue_up(batcher, session, &m, results, err) : GRUN_OK;
+    /* One that could join no batch should not wait for one, or spoil it. */
+    grun_error why;
+    grun_status verdict = ++all_members <= MOST_MEMBERS
+                              ? grun_session_check_rows(session, &m.run, GRUN_MAX(m.rows, 2), &why)
+                              : GRUN_RESOURCE_EXHAUSTED;
+    grun_status status =
+        verdict == GRUN_OK ? queue_up(batcher, session, &m, results, err) : GRUN_OK;
     all_members--;
-    return joins ? status : grun_session_run_now(session, &m.run, results, err);
+    if (verdict == GRUN_OK)
+        return status;
+    GRUN_TRY(grun_session_run_now(session, &m.run, results, err));
+    /* Only now is it known that the cause lies in the model, and not in a bad request. */
+    if (verdict == GRUN_FAILED_PRECONDITION && !atomic_exchange(&batcher->noticed, true))
+        batcher->notice(batcher->name, why.message);
+    return GRUN_OK;
 }

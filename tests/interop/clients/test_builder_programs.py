@@ -208,6 +208,9 @@ def test_lists_and_several_outputs(b):
     assert_same(b.split(x, [1, -1], 1), [F[:, :1], F[:, 1:]])
     assert_same([*b.split(x, 1), b.concat([x]), b.argmax(x)], [F, F, np.argmax(F)])
     assert_same(b.op("TopKV2", x, 1), [F[:, 3:], np.full((3, 1), 3, np.int32)])
+    assert_same(b.top_k(x, 2), [F[:, :1:-1], np.array([[3, 2]] * 3, np.int32)])
+    with pytest.raises(graphrun.UnimplementedError, match='did you mean "TopKV2"'):
+        b.op("TopKv2", x, 1)
     assert_same(b.op("IdentityN", [x, N, 2.5]), [F, N, np.float32(2.5)])
     assert_same([b.op("AddN", [1, x[0, 0], 2])], [F[0, 0] + 3])
     assert_same([b.reshape(x, [b.shape(x)[1], -1])], [F.reshape(4, 3)])

@@ -62,6 +62,8 @@ def circular():
         ("pl\0us", None, "is not a name"),
         ("\ud800", None, "is not a name"),
         (keep(["plus"]), None, "is not a name"),  # type: ignore[arg-type]
+        ({"x": X}, "plus", "the fetches come first"),
+        (None, {"x": X}, "execute"),
         (circular(), None, "nest too deep"),
         ("plus", [X], "not a mapping"),
         ("plus", {None: X}, "None is not a name"),

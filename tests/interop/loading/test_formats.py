@@ -115,6 +115,17 @@ def test_folders_without_one_model(refused, tmp_path):
     refused(tmp_path, "several", "encoder.onnx", "decoder.onnx")
 
 
+def test_a_folder_at_the_wrong_level_points_to_the_right_one(refused, tmp_path):
+    write(tmp_path / "models/digits/1/model.onnx", scaler(1))
+    write(tmp_path / "models/a/notes", b"x")
+    refused(tmp_path / "models", "a model in its subfolder digits")
+    write(tmp_path / "variables/variables.index", b"x")
+    refused(tmp_path / "variables", "give the folder above")
+    write(tmp_path / "models--a--b/snapshots/f00d/onnx/model.onnx", scaler(1))
+    refused(tmp_path / "models--a--b", "within snapshots/")
+    refused(tmp_path / "models--a--b/snapshots", "subfolder f00d")
+
+
 def zipped():
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         archive.writestr("config.json", "{}")

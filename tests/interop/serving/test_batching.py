@@ -248,6 +248,14 @@ def assert_as_alone(server, name, inputs, results):
         np.testing.assert_array_equal(got, server.infer(f"{name}_alone", x), strict=True)
 
 
+def test_a_bad_request_is_not_logged_as_a_reason_not_to_batch(start, tmp_path):
+    model = parse("float[N, M] x", "y = MatMul(x, wide)")
+    add_pair(tmp_path, "m", lambda path: onnx.save(model, path))
+    server = start("--model-repository", str(tmp_path))
+    assert "MatMul" in server.try_infer("m", np.ones((1, 3), np.float32))
+    assert "model_not_batched" not in server.log
+
+
 @pytest.mark.parametrize("name", JOINED | ALONE)
 def test_answers_are_those_of_a_request_alone(server, name):
     inputs = [input_of(name, rows) for rows in ROWS]

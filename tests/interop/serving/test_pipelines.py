@@ -14,7 +14,7 @@ import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import graphrun
-from daemons import BUILD, ROOT, Daemon
+from daemons import BUILD, ROOT, Daemon, until
 
 ENCODER = """
 <ir_version: 9, opset_import: ["": 18]>
@@ -127,6 +127,46 @@ def test_the_c_example(daemon, heads, encoded):
     command = [BUILD / "client/examples/pipeline", daemon.address, "encoder", "head"]
     printed = subprocess.check_output(command, text=True, timeout=60)
     assert_allclose([np.array(printed.split(), float)], heads[2](encoded[0]), rtol=1e-5)
+
+
+def test_lists_take_the_dtype_of_their_tensor(client, folder, heads, encoded):
+    session = client.load(folder / "encoder.onnx")
+    pipeline = client.pipeline().step("a", "encoder").step("b", session)
+    pipeline.step("c", "head", signature="logits")
+    before = client.status().sessions
+    got = pipeline.run(["a/y", "b/y", "c/y"], {f"{step}/x": [[1, 2, 3, 4]] for step in "abc"})
+    assert_allclose(got[:2], [encoded[0]] * 2, rtol=1e-5)
+    assert_allclose(got[2], heads[2](X, "logits"), rtol=1e-5)
+    assert_array_equal(client.open("head").run("logits/y", {"logits/x": [[1, 2, 3, 4]]}), got[2])
+    until(lambda: client.status().sessions <= before)
+
+
+@pytest.mark.parametrize(
+    ("model", "version", "choices"),
+    [
+        ("model", "", 'the daemon has "counter", "encoder", "head"'),
+        ("head", "canary", 'it has "stable"'),
+        ("head", 7, "the latest that are served: 2, 1"),
+    ],
+)
+def test_what_is_not_served_is_refused_with_what_is(client, model, version, choices):
+    with pytest.raises(graphrun.NotFoundError, match=f"{choices}$"):
+        client.pipeline().step("s", model, version=version).run("s/y", {"s/x": X.tolist()})
+
+
+@pytest.mark.parametrize(
+    ("request_line", "advice"),
+    [
+        ("/v1/models/head:predict", "needs POST, not GET"),
+        ("/v1/models/head/predict -d {}", "try POST /v1/models/MODEL:predict"),
+        (
+            "/v1/models/head:predict -d '{\"instances\": [1]}'",
+            '{"error":"input \\"x\\": has shape [1]',
+        ),
+    ],
+)
+def test_the_usual_mistakes_with_curl_are_explained(web, request_line, advice):
+    assert advice in shell(f"curl -sS http://127.0.0.1:8501{request_line}", web)
 
 
 def test_versions_signatures_sessions_and_inner_tensors(client, folder, heads, encoded):

@@ -226,6 +226,25 @@ def test_warming_spares_the_first_request_its_planning(serve, tmp_path, warms, c
     assert client.status().plan_misses - before == compiled
 
 
+@pytest.mark.parametrize(
+    ("level", "advice"), [("m/1", "give the folder above it"), ("", "its subfolder m has some")]
+)
+def test_a_base_path_at_the_wrong_level_points_to_the_right_one(serve, tmp_path, level, advice):
+    put(tmp_path / "m", 1)
+    daemon, _ = serve(f"--model_base_path={tmp_path / level}")
+    assert advice in daemon.log
+
+
+def test_flags_may_turn_off_what_is_not_supported(serve, tmp_path):
+    put(tmp_path, 1)
+    _, client = serve("--enable_profiler=false", "--platform_config_file=", f"--model=m={tmp_path}")
+    assert answer(client) == 1
+
+
+def test_the_variable_of_the_docker_image_earns_a_warning(start_daemon):
+    assert "pass --model_name" in start_daemon("--port=0", env={"MODEL_NAME": "m"}).log
+
+
 def test_port_is_loopback_and_says_so(serve, tmp_path):
     put(tmp_path, 1)
     flags = ["--port=0", f"--grpc_socket_path={tmp_path}/s", "--tensorflow_intra_op_parallelism=1"]
@@ -241,6 +260,10 @@ def test_port_is_loopback_and_says_so(serve, tmp_path):
     ("flag", "text", "cause"),
     [
         ("--platform_config_file=x", "", "Serving's --platform_config_file is not supported"),
+        ("--enable_profiler", "", "Serving's --enable_profiler is not supported"),
+        ("--model-base-path=x", "", 'did you mean "model_base_path"?'),
+        ("--model_name=m", "", "--model_name needs --model_base_path"),
+        ("--http=http://localhost:8501", "", 'with no "http://"'),
         ("--file_system_poll_wait_seconds=soon", "", "not a number of seconds"),
         ("--model-repository=absent", "", "absent: No such file"),
         ("--model_config_file=absent", "", "absent: No such file"),
