@@ -1,7 +1,6 @@
-"""Pretrained models, and the examples that use them, against ONNX Runtime."""
+"""Pretrained models, and the manual's pages that use them, against ONNX Runtime."""
 
-import subprocess
-import sys
+import re
 
 import numpy as np
 import onnx
@@ -35,9 +34,9 @@ def expose(model, *op_types):
     return [output.name for output in model.graph.output]
 
 
-def example(name, *arguments):
-    command = [sys.executable, ROOT / "client/examples" / name, *arguments]
-    return subprocess.check_output(command, text=True, timeout=600)
+def shown_in(page):
+    """The page's `output` blocks, which test_docs.py compares with what its examples print."""
+    return re.findall(r"```output\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
 def embeddings(run, texts):
@@ -113,26 +112,18 @@ def test_whisper_decodes_the_same_tokens(client):
     assert got == transcribe(*map(theirs, parts), lambda run, x: run(x)[0])
 
 
-def test_the_generation_example_decodes_the_same_tokens(graphrund):
-    prompt, folder, step = "The capital of France is", exports.folder("gpt2"), theirs("distilgpt2")
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    tokens = tokenizer.encode(prompt).ids
-    for _ in range(20):  # with no cache
+def test_the_page_on_generation_shows_the_same_tokens():
+    tokenizer = Tokenizer.from_file(str(exports.folder("gpt2") / "tokenizer.json"))
+    tokens, step = tokenizer.encode("The capital of France is").ids, theirs("distilgpt2")
+    for _ in range(7):  # with no cache
         feeds = exports.tokens_after(1, 1, 0) | {"input_ids": np.array([tokens])}
         tokens.append(int(step(feeds)[0].argmax()))
-    text = example("generate.py", folder, prompt, "--address", graphrund.address)
-    assert text == tokenizer.decode(tokens) + "\n"
+    assert tokenizer.decode(tokens) + "\n" in shown_in("generation.md")
 
 
-def test_the_search_example_finds_the_same_lines(tmp_path):
-    lines = [f"Invoice {number} is overdue." for number in range(40)]
-    lines += ["The kitten sleeps on the sofa all day long.", "Bread needs flour and yeast."]
-    questions = ["where is the cat?", "how do I bake?"]
-    (tmp_path / "lines.txt").write_text("\ufeff" + "\r\n\r\n".join(lines), "utf-8")
-    printed = example("search.py", tmp_path / "lines.txt", *questions, "--best", "1").splitlines()
-
-    run = theirs("MiniLM")
-    best = (embeddings(run, questions) @ embeddings(run, lines).T).max(1)
-    scores, found = zip(*(line.split(maxsplit=1) for line in printed[1::2]), strict=True)
-    assert (printed[::2], list(found)) == (questions, lines[-2:])
-    np.testing.assert_allclose(list(map(float, scores)), best, atol=6e-4)  # printed to 3 places
+def test_the_page_on_search_shows_the_same_scores():
+    lines = ["The kitten sleeps on the sofa all day long.", "Bread needs flour and yeast."]
+    questions, run = ["where is the cat?", "how do I bake?"], theirs("MiniLM")
+    scores = (embeddings(run, questions) * embeddings(run, lines)).sum(1)
+    printed = "".join(f"{score:.2f} {line}\n" for score, line in zip(scores, lines, strict=True))
+    assert printed in shown_in("search.md")
