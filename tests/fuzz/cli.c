@@ -113,13 +113,10 @@ static const grun_fuzz_decoder decoders[] = {
     read_npy, read_json, read_json_members, read_npz, read_words, find_model, tell_format,
 };
 
-int LLVMFuzzerInitialize(int *argc, char ***argv)
+grun_status grun_fuzz_set_up(grun_error *err)
 {
-    (void)argc;
-    (void)argv;
-    grun_fuzz_start();
     nowhere = fopen("/dev/null", "we");
-    return 0;
+    return nowhere ? GRUN_OK : grun_invalid(err, "cannot open /dev/null");
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

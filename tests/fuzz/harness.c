@@ -37,10 +37,14 @@ void grun_fuzz_pick(const grun_fuzz_decoder *decoders, size_t count, grun_string
         grun_fuzz_accepts(decoders[part.kind - 1](part.bytes, &arena, &err), &err);
 }
 
-void grun_fuzz_start(void)
+int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
+    (void)argc, (void)argv;
     explains = getenv("GRAPHRUN_FUZZ_EXPLAIN");
     grun_memory_set_limit(BUDGET_BYTES);
+    grun_error err;
+    grun_fuzz_require(grun_fuzz_set_up(&err), &err);
+    return 0;
 }
 
 int grun_fuzz_timeout_ms(void)

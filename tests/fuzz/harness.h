@@ -20,8 +20,8 @@ bool grun_part_take(grun_string *input, grun_part *out);
 typedef grun_status (*grun_fuzz_decoder)(grun_string bytes, grun_arena *arena, grun_error *err);
 void grun_fuzz_pick(const grun_fuzz_decoder *decoders, size_t count, grun_string input);
 
-/* Sets a small memory budget. */
-void grun_fuzz_start(void);
+/* Each target defines this. It runs once, before any input, under a small memory budget. */
+GRUN_MUST_CHECK grun_status grun_fuzz_set_up(grun_error *err);
 
 /* How long a run may take. */
 int grun_fuzz_timeout_ms(void);

@@ -116,15 +116,10 @@ static const struct {
     { "t.safetensors", read_saved_tensor },
 };
 
-int LLVMFuzzerInitialize(int *argc, char ***argv)
+grun_status grun_fuzz_set_up(grun_error *err)
 {
-    (void)argc;
-    (void)argv;
-    grun_error err;
-    grun_fuzz_start();
     grun_log_configure(GRUN_LOG_TEXT, GRUN_LOG_ERROR);
-    grun_fuzz_require(grun_runtime_new(&(grun_runtime_options){ 0 }, &runtime, &err), &err);
-    return 0;
+    return grun_runtime_new(&(grun_runtime_options){ 0 }, &runtime, err);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

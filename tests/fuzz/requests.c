@@ -266,25 +266,15 @@ static grun_status begin_world(grun_error *err)
     return GRUN_OK;
 }
 
-static grun_status start(grun_error *err)
+grun_status grun_fuzz_set_up(grun_error *err)
 {
     static const grun_door door = { .principal = GRUN_ANONYMOUS };
     static grun_http *http;
+    grun_log_configure(GRUN_LOG_TEXT, GRUN_LOG_ERROR);
     GRUN_TRY(begin_world(err));
     GRUN_TRY(grun_http_new(world.routes, GRUN_COUNT(world.routes), grun_fuzz_timeout_ms(),
                            CLIENT_TIMEOUT_MS, &http, err));
     return grun_http_listen(http, &http_address, &door, err);
-}
-
-int LLVMFuzzerInitialize(int *argc, char ***argv)
-{
-    (void)argc;
-    (void)argv;
-    grun_error err;
-    grun_fuzz_start();
-    grun_log_configure(GRUN_LOG_TEXT, GRUN_LOG_ERROR);
-    grun_fuzz_require(start(&err), &err);
-    return 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -146,14 +146,9 @@ static const grun_fuzz_decoder decoders[] = {
     read_partition, read_signature, read_flags,   read_authorization,
 };
 
-int LLVMFuzzerInitialize(int *argc, char ***argv)
+grun_status grun_fuzz_set_up(grun_error *err)
 {
-    (void)argc;
-    (void)argv;
-    grun_error err;
-    grun_fuzz_start();
-    grun_fuzz_require(grun_runtime_new(&(grun_runtime_options){ 0 }, &runtime, &err), &err);
-    return 0;
+    return grun_runtime_new(&(grun_runtime_options){ 0 }, &runtime, err);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

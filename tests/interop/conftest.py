@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from daemons import PACKAGE, Daemon
+from daemons import PACKAGE, PATIENCE_S, Daemon
 
 sys.path.insert(0, str(PACKAGE))
 os.environ["PYTHONPATH"] = str(PACKAGE)
@@ -33,9 +33,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 @pytest.fixture(scope="session")
 def graphrund() -> Iterator[Daemon]:
     """The daemon that most tests share."""
-    daemon = Daemon()
-    yield daemon
-    daemon.stop()
+    with Daemon() as daemon:
+        yield daemon
 
 
 @pytest.fixture(autouse=True)
@@ -52,13 +51,7 @@ def _end_run_if_daemon_died(request: pytest.FixtureRequest) -> Iterator[None]:
 def start_daemon() -> Iterator[Callable[..., Daemon]]:
     """Starts daemons of the test's own: `start_daemon("--threads", "1", env={...})`."""
     with ExitStack() as running:
-
-        def start(*flags: str, **options: Any) -> Daemon:
-            daemon = Daemon(*flags, **options)
-            running.callback(daemon.stop)
-            return daemon
-
-        yield start
+        yield lambda *flags, **options: running.enter_context(Daemon(*flags, **options))
 
 
 @pytest.fixture
@@ -84,7 +77,7 @@ def client(graphrund: Daemon) -> Iterator[Any]:
     """A connection to the shared daemon through the Python package."""
     import graphrun
 
-    with graphrun.connect(graphrund.address) as connection:
+    with graphrun.connect(graphrund.address, timeout=PATIENCE_S) as connection:
         yield connection
 
 

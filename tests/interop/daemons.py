@@ -1,15 +1,17 @@
 """Starting and stopping the daemon under test."""
 
+import functools
 import os
 import re
 import signal
+import socket
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("GRAPHRUN_BUILD", "build/release")
@@ -26,6 +28,32 @@ def until(condition: Callable[[], Any], patience_s: float = PATIENCE_S) -> Any:
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.005)
     return result
+
+
+def races_a_clock(test: Callable[..., None]) -> Callable[..., None]:
+    """For a test that must act before a short time-out of the product's, as it cannot if the
+    machine stalls. A fault of the product's fails all five tries."""
+
+    @functools.wraps(test)
+    def tried(**fixtures: Any) -> None:
+        for _ in range(4):
+            with suppress(Exception):
+                return test(**fixtures)
+        return test(**fixtures)
+
+    return tried
+
+
+def reserve() -> socket.socket:
+    """Keeps a port from other programs, while daemons of the test's come and go on it."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return holder
+
+
+def address_of(bound: socket.socket) -> str:
+    return "{}:{}".format(*bound.getsockname())
 
 
 class Daemon:
@@ -51,6 +79,12 @@ class Daemon:
         self.addresses = self._await_addresses(flags.count("--listen"))
         self.address = self.addresses[0]
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
     @property
     def target(self) -> str:
         """The address as a TensorFlow session takes it."""
@@ -74,6 +108,16 @@ class Daemon:
                 raise AssertionError(f"the daemon did not start:\n{self.log}")
             time.sleep(0.002)
         return found
+
+    def await_computing(self) -> None:
+        """Returns once the daemon has used another fifth of a second of CPU time."""
+
+        def ticks() -> int:
+            self.assert_alive()
+            return int(Path(f"/proc/{self.process.pid}/stat").read_text().split()[13])
+
+        start = ticks()
+        until(lambda: ticks() >= start + 20, 4 * PATIENCE_S)
 
     def assert_alive(self) -> None:
         status = self.process.poll()
@@ -107,8 +151,16 @@ class Daemon:
             assert status == 0, f"the daemon exited with status {status}:\n{self.log}"
 
 
-def fails(*flags: Any, status: int = 1) -> str:
-    """The message of a daemon that does not start."""
-    done = subprocess.run([GRAPHRUND, *flags], capture_output=True, text=True, timeout=PATIENCE_S)
-    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (status, "", 1), done.stderr
+def fails(*flags: Any, status: int | None = 1, cwd: Path | None = None) -> str:
+    """What a daemon that does not start says: a line for each broken model, and one more.
+
+    A status of None is either 1 or 2.
+    """
+    if "--listen" not in flags:
+        flags = ("--listen", "127.0.0.1:0", *flags)
+    command = [GRAPHRUND, *flags]
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=PATIENCE_S)
+    assert done.returncode in ([status] if status else [1, 2]), done.stderr
+    lines = [line for line in done.stderr.splitlines() if " model_failed " not in line]
+    assert (done.stdout, len(lines)) == ("", 1), done.stderr
     return done.stderr

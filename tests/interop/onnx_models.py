@@ -127,3 +127,9 @@ def check(client: graphrun.Client, folder: Path, *examples: Example, **tolerance
         except (AssertionError, graphrun.Error) as failure:
             failures.append(f"{each}: {failure}")
     assert not failures, f"{len(failures)} of {len(examples)} differ:\n" + "\n".join(failures[:5])
+
+
+def kernels(client: graphrun.Client, folder: Path, made: Example) -> list[str]:
+    """Those that the model's first output takes."""
+    with load(client, folder, made.model) as session:
+        return [step.kernel for step in session.profile(session.outputs[0].name, made.feeds).steps]

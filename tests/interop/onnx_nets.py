@@ -33,19 +33,24 @@ class Net:
         weights = self.random(outputs, inputs // group, side, side) / (2 * side)
         return self("Conv", x, weights, self.random(outputs), pads=[side // 2] * 4, group=group)
 
+    def example(self, *outputs):
+        """The model declares every size of its inputs but the batch."""
+        case = onnx_models.example(self.nodes, self.inputs, outputs)
+        for declared in case.model.graph.input:
+            for i, size in enumerate(case.feeds[declared.name].shape[1:], 1):
+                declared.type.tensor_type.shape.dim[i].dim_value = size
+        return case
+
     def batch_norm(self, x, channels):
         return self("BatchNormalization", x, *np.abs(self.random(4, channels)) + 0.5)
 
 
 def compare(client, folder, net, *outputs):
     """Checks a net against ONNX Runtime. Gives its results and kernels, and a run of one image."""
-    case = onnx_models.example(net.nodes, net.inputs, outputs)
-    images = case.feeds["x"]
-    for i, size in enumerate(images.shape[1:], 1):
-        case.model.graph.input[0].type.tensor_type.shape.dim[i].dim_value = size
+    case = net.example(*outputs)
     with onnx_models.load(client, folder, case.model) as session:
         results, steps = session.profile(list(outputs), case.feeds)
-        alone = session.run(list(outputs), {"x": images[-1:]})
+        alone = session.run(list(outputs), {"x": case.feeds["x"][-1:]})
     wanted = onnx_models.oracle(case.model).run(None, case.feeds)
     for got, want in zip(results, wanted, strict=True):
         np.testing.assert_allclose(got, want, rtol=0, atol=2e-5 * np.abs(want).max())

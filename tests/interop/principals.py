@@ -2,28 +2,21 @@
 
 import http.client
 import json
-from collections import namedtuple
 from pathlib import Path
 from typing import Any
 
-import grpc
 import tensorflow as tf
 from tensorflow_serving.apis import (
-    model_service_pb2_grpc,
-    prediction_service_pb2_grpc,
     session_service_pb2,
 )
-from tritonclient.grpc import service_pb2_grpc
 
 import native
 from daemons import PATIENCE_S, Daemon
-from master_wire import Master
 from native import v1
+from protocols import Caller
 
 RIGHTS = {"alice": "call,graphs", "bob": "call,graphs", "root": "call,graphs,admin"}
 TOKENS = {name: f"{name}-0123456789abcdef0123456789abcdef" for name in RIGHTS}
-
-Details = namedtuple("Details", "method timeout metadata credentials wait_for_ready compression")
 
 
 def start(folder: Path, *flags: str) -> Daemon:
@@ -33,32 +26,11 @@ def start(folder: Path, *flags: str) -> Daemon:
     return Daemon("--tokens", str(tokens), "--http", "127.0.0.1:0", *flags)
 
 
-class Bearer(
-    grpc.UnaryUnaryClientInterceptor,
-    grpc.UnaryStreamClientInterceptor,
-    grpc.StreamUnaryClientInterceptor,
-):
-    def __init__(self, token: str) -> None:
-        self.metadata = [("authorization", f"Bearer {token}")]
-
-    def intercept_unary_unary(self, proceed: Any, details: Any, request: Any) -> Any:
-        return proceed(Details(details.method, PATIENCE_S, self.metadata, *[None] * 3), request)
-
-    intercept_unary_stream = intercept_stream_unary = intercept_unary_unary
-
-
-class Principal(native.Client):
+class Principal(Caller):
     def __init__(self, daemon: Daemon, name: str) -> None:
-        super().__init__(daemon.address)
-        self.token = TOKENS[name]
-        self.http_address = daemon.http_address
-        channel = grpc.intercept_channel(self.channel, Bearer(self.token))
-        self.stub = type(self.stub)(channel)
-        self.master = Master(channel)
-        self.serving = prediction_service_pb2_grpc.PredictionServiceStub(channel)
-        self.models = model_service_pb2_grpc.ModelServiceStub(channel)
-        self.kserve = service_pb2_grpc.GRPCInferenceServiceStub(channel)
-        self._session_run = channel.unary_unary(
+        self.token, self.http_address = TOKENS[name], daemon.http_address
+        super().__init__(daemon, self.token)
+        self._session_run = self.channel.unary_unary(
             "/tensorflow.serving.SessionService/SessionRun",
             session_service_pb2.SessionRunRequest.SerializeToString,
             session_service_pb2.SessionRunResponse.FromString,

@@ -9,22 +9,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from daemons import ROOT, Daemon, until
+from daemons import ROOT, Daemon, address_of, reserve, until
 
 HAPROXY = ROOT / "build/haproxy/usr/sbin/haproxy"
 NUMBERS = (1, 2, 3)
-
-
-def reserve() -> socket.socket:
-    """Keeps a port from other programs, while daemons of the test's come and go on it."""
-    holder = socket.socket()
-    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    holder.bind(("127.0.0.1", 0))
-    return holder
-
-
-def address_of(bound: socket.socket) -> str:
-    return "{}:{}".format(*bound.getsockname())
 
 
 class Cluster:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import graphrun
-from daemons import Daemon
+from daemons import PATIENCE_S, Daemon
 
 
 class State:
@@ -22,7 +22,7 @@ class State:
         self.stop()
         self.daemon = Daemon("--state-dir", str(self.path), *flags, **options)
         self.running = True
-        self.client = graphrun.connect(self.daemon.address, timeout=30, token=token)
+        self.client = graphrun.connect(self.daemon.address, timeout=PATIENCE_S, token=token)
         return self.client
 
     def stop(self) -> None:

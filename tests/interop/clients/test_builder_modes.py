@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 
 import graphrun
+from daemons import races_a_clock
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
@@ -250,8 +251,8 @@ def test_a_signal_interrupts_a_long_run(client):
         y = y @ x
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
-        signal.setitimer(signal.ITIMER_REAL, 0.1)
         with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.1)
             y.numpy()
     finally:
         signal.signal(signal.SIGALRM, previous)
@@ -267,13 +268,14 @@ def test_a_closed_client_is_an_error(client, b):
         (x + 1).numpy()
 
 
+@races_a_clock
 def test_other_threads_work_during_a_run(client):
     b = client.lazy()
     y = x = b.tensor(np.eye(1024, dtype=np.float32))
     for _ in range(3000):
         y = y @ x
     with ThreadPoolExecutor(1) as pool:
-        reading = pool.submit(y.numpy, timeout=0.3)
+        reading = pool.submit(y.numpy, timeout=1)
         assert float(client.lazy().constant(1) + 1) == 2
         assert not reading.done()
         with pytest.raises(graphrun.DeadlineExceededError):

@@ -3,8 +3,6 @@
 import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
 
-import graphrun
-
 
 def term(arg, defaults, named=False):
     return f"{arg.name}:" * named + "&" * arg.is_ref + operands(arg, defaults)
@@ -36,9 +34,8 @@ def spellings(definition):
     return [*inputs, {"->"}, *outputs]
 
 
-def test_every_signature_agrees_with_tensorflow(graphrund):
-    with graphrun.connect(graphrund.address) as client:
-        ops = client.ops().values()
+def test_every_signature_agrees_with_tensorflow(client):
+    ops = client.ops().values()
     assert len(ops) > 150
     wrong = []
     for op in ops:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import graphrun
-from daemons import BUILD, ROOT, until
+from daemons import BUILD, PATIENCE_S, ROOT, races_a_clock, until
 from python_graphs import output_of, spawn
 
 __all__ = ["spawn"]  # fixtures
@@ -49,9 +49,10 @@ def test_ctrl_c_ends_a_wait_that_lets_threads_run(spawn, wait):
     assert output_of(process) == "2.0\n"
 
 
+@races_a_clock
 def test_a_killed_clients_handles_end_with_its_lease(spawn, client):
     process = spawn("""
-    handle = graphrun.connect(ADDRESS, grace=0.1).put(7)
+    handle = graphrun.connect(ADDRESS, grace=0.5).put(7)
     print(handle.id)
     input()
     """)
@@ -117,7 +118,7 @@ def test_exit_is_clean_with_work_under_way(spawn, address):
     threading.Thread(target=session.run, args=SLOW, daemon=True).start()
     time.sleep(0.05)
     """)
-    assert process.communicate(timeout=30) == ("", "")
+    assert process.communicate(timeout=PATIENCE_S) == ("", "")
     assert process.returncode == 0
 
 

@@ -2,7 +2,6 @@
 
 import io
 import os
-import subprocess
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +12,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import graphrun
-from daemons import GRAPHRUND
+from daemons import PATIENCE_S, fails
 from onnx_models import Const, example, one
 
 X = np.array([1, 2, 3], np.float32)
@@ -40,13 +39,11 @@ def results(client, start_daemon):
 def refused(client):
     def check(path, *causes):
         with pytest.raises(graphrun.Error) as refusal:
-            client.load(path, timeout=20)
-        command = [GRAPHRUND, "--listen=127.0.0.1:0", f"--model=m={path}"]
-        served = subprocess.run(command, capture_output=True, text=True, timeout=20)
-        assert (served.returncode, served.stdout) == (1, "")
+            client.load(path, timeout=PATIENCE_S)
+        complaint = fails(f"--model=m={path}")
         for cause in causes:
             assert cause in str(refusal.value)
-            assert cause in served.stderr
+            assert cause in complaint
 
     return check
 
@@ -273,7 +270,7 @@ def test_a_daemon_gets_only_the_files_that_the_model_names(graphrund, tmp_path):
                 for name in ["private", "../weights", str(tmp_path / "weights")]:
                     wanted[:] = [name]
                     with pytest.raises(graphrun.Error, match="does not name|outside"):
-                        client.load(tmp_path / "model", timeout=20)
+                        client.load(tmp_path / "model", timeout=PATIENCE_S)
         finally:
             server.stop(0)
     assert sent == ["net.onnx"] * 3

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 
 import keras
 import numpy as np
@@ -13,7 +12,7 @@ from tensorflow.python.saved_model import loader_impl
 
 import command_line
 import graphrun
-from daemons import GRAPHRUND
+from daemons import fails
 
 v1 = tf.compat.v1
 X = np.array([[1, -2, 3], [0.5, 5, -6]], np.float32)
@@ -152,10 +151,7 @@ def test_broken_model_is_refused(client, versions, tmp_path, name, damage, cause
     damage(model / name)
     with pytest.raises(graphrun.Error) as refusal:
         client.load(model)
-    command = [GRAPHRUND, "--listen=127.0.0.1:0", f"--model=m={model}"]
-    served = subprocess.run(command, capture_output=True, text=True, timeout=30)
-    assert (served.returncode, served.stdout) == (1, "")
-    for message in [str(refusal.value), served.stderr]:
+    for message in [str(refusal.value), fails(f"--model=m={model}")]:
         assert name in message
         assert cause in message
 

@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 from onnx.helper import make_node
 
 import graphrun
-from daemons import BUILD
+from daemons import BUILD, PATIENCE_S
 from onnx_models import Const, assert_same, example, oracle
 
 X = np.array([[1, -2, 3], [-4, 5, 6]], np.float32)
@@ -266,7 +266,7 @@ def test_damaged_models(client, count):
         try:
             with client.load(data) as session:
                 session.output_shapes()
-                session.execute([X], timeout=20)
+                session.execute([X], timeout=PATIENCE_S)
                 ran += 1
         except graphrun.Error as error:
             assert error.status not in {"INTERNAL", "UNAVAILABLE", "DEADLINE_EXCEEDED"}, data.hex()

@@ -64,10 +64,9 @@ def test_the_rest_are_refused_by_name(outcomes):
 
 
 @pytest.mark.parametrize("name", EXACT)
-def test_we_are_nearer_to_float64_than_the_expected_answer(graphrund, outcomes, name):
+def test_we_are_nearer_to_float64_than_the_expected_answer(client, outcomes, name):
     [case] = (case for case, *_ in outcomes if case.name == name)
     [(inputs, [expected])] = case.data_sets
     exact = EXACT[name](*(x.astype(np.float64) for x in inputs))
-    with graphrun.connect(graphrund.address) as client:
-        [got] = client.load(case.model.SerializeToString()).execute(inputs)
+    [got] = client.load(case.model.SerializeToString()).execute(inputs)
     assert abs(got - exact).max() <= abs(expected - exact).max() < 1e-3

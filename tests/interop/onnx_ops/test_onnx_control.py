@@ -24,13 +24,12 @@ def function(text, more=""):
 
 
 @pytest.fixture
-def run(graphrund, tmp_path):
+def run(client, tmp_path):
     def execute(each):
         with load(client, tmp_path, each.model) as session:
             return session.execute(each.feeds)
 
-    with graphrun.connect(graphrund.address) as client:
-        yield execute
+    return execute
 
 
 def test_nested_branches_read_outer_tensors(onnx_check):

@@ -37,13 +37,12 @@ def draw():
 
 
 @pytest.fixture
-def run(graphrund, tmp_path):
+def run(client, tmp_path):
     def execute(each):
         with load(client, tmp_path, each.model) as session:
             return session.execute(each.feeds)[0]
 
-    with graphrun.connect(graphrund.address) as client:
-        yield execute
+    return execute
 
 
 GRAINS = [

@@ -17,7 +17,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 from bench.servers import status_bytes
-from daemons import BUILD, PACKAGE, PATIENCE_S, ROOT, until
+from daemons import BUILD, PACKAGE, PATIENCE_S, ROOT, races_a_clock, until
 from native import (
     MIB,
     Client,
@@ -213,6 +213,7 @@ def test_call_quota_spans_protocols(start_daemon):
         until(lambda: get(daemon, "/v2") == 200)
 
 
+@races_a_clock
 def test_slow_clients_time_out_and_idle_ones_do_not(start_daemon):
     daemon = start_daemon("--client-timeout", "1", *HTTP)
     host, port = daemon.http_address.split(":")

@@ -48,7 +48,7 @@ def test_help_and_version():
     ],
 )
 def test_bad_flags(flags, fragment):
-    assert fragment in fails("--listen", "127.0.0.1:0", *flags, status=2)
+    assert fragment in fails(*flags, status=2)
 
 
 @pytest.mark.parametrize(("size", "mib"), [("1.5GiB", 1536), ("100mb", 100), ("33554432", 32)])
@@ -57,7 +57,11 @@ def test_flags(start_daemon, size, mib):
     assert_serves(daemon.address)
     with Client(daemon.address) as client, refused("RESOURCE_EXHAUSTED", f"limit of {mib} MiB"):
         client.upload_chunks({"dtype": pb.INT8, "shape": [1 << 40]}, [])
-    assert re.search(r'error .*GraphRun/Upload" code="RESOURCE_EXHAUSTED".*: no memory', daemon.log)
+    until(
+        lambda: re.search(
+            r'error .*GraphRun/Upload" code="RESOURCE_EXHAUSTED".*: no memory', daemon.log
+        )
+    )
 
 
 def test_listeners_share_one_runtime(start_daemon, folder):

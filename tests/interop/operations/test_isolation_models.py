@@ -135,7 +135,7 @@ def by_kserve(who, fetch, feeds):
         raw_input_contents=[value.tobytes() for value in feeds.values()],
         outputs=[{"name": fetch}],
     )
-    who.kserve.ModelInfer(request)
+    who.triton.ModelInfer(request)
 
 
 GRPC_WAYS = [

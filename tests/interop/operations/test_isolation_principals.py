@@ -27,9 +27,8 @@ def world(tmp_path_factory):
     (folder / "saved").mkdir()
     onnx.save(onnx.parser.parse_model(NEGATE), folder / "m.onnx")
     flags = f"--checkpoint-dir={folder}/saved", f"--model=m={folder}/m.onnx", "--enable_batching"
-    daemon = principals.start(folder, *flags)
-    yield SimpleNamespace(daemon=daemon, saved=folder / "saved")
-    daemon.stop()
+    with principals.start(folder, *flags) as daemon:
+        yield SimpleNamespace(daemon=daemon, saved=folder / "saved")
 
 
 @pytest.fixture
@@ -93,7 +92,7 @@ def test_handles(alice, other, made):
             (other.stub.SaveHandle, pb.SaveHandleRequest(handle=name, name="stolen")),
             (create, pb.CreateSessionRequest(graph={"handle": name})),
             (create, pb.CreateSessionRequest(model={"files": [{"path": "a", "handle": name}]})),
-            (other.kserve.ModelInfer, infer),
+            (other.triton.ModelInfer, infer),
         ]:
             with refused("NOT_FOUND", "there is no"):
                 call(*arguments)

@@ -109,7 +109,7 @@ def test_only_the_log_says_where_a_model_failed(world, name):
     assert cause in said(root.models.GetModelStatus, status)
     assert cause in said(root.open_served, name)
     assert cause in said(root.session_run, name, ["y"], {})
-    assert cause in said(root.kserve.ModelInfer, service_pb2.ModelInferRequest(model_name=name))
+    assert cause in said(root.triton.ModelInfer, service_pb2.ModelInferRequest(model_name=name))
     assert cause in said(root.http, f"/v1/models/{name}")
     said(root.http, f"/v2/models/{name}/ready")
     assert f"{world.folder}/models/{name}/1: " in world.daemon.log
@@ -134,7 +134,7 @@ def test_descriptions_traces_and_assets_hold_no_path(world):
     assert "no access to files" in said(root.run, session, "^save/restore_all", {})
     assert "asset" in said(root.stub.Describe, pb.DescribeRequest(session=session, nodes=True))
     assert "version" in said(root.stub.GetStatus, pb.GetStatusRequest())
-    assert "good" in said(root.kserve.RepositoryIndex, service_pb2.RepositoryIndexRequest())
+    assert "good" in said(root.triton.RepositoryIndex, service_pb2.RepositoryIndexRequest())
     for path in "/v1/models/good/metadata", "/v2/models/good", "/v2", "/metrics":
         assert said(root.http, path).startswith("(200")
 

@@ -7,7 +7,6 @@ import socket
 import subprocess
 import urllib.error
 import urllib.parse
-import urllib.request
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -20,8 +19,9 @@ from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 import graphrun
 import native
-from daemons import GRAPHRUND, PATIENCE_S, ROOT, until
+from daemons import PATIENCE_S, ROOT, fails, until
 from repositories import QUICKLY, adder, put
+from serving_clients import OPENER
 
 PROMTOOL = ROOT / "build/prometheus/usr/bin/promtool"
 PREDICT = "POST /v1/models/*:predict"
@@ -32,9 +32,8 @@ ODD_NAME_ESCAPED = 'é "q" \\ \\x0a\\xe2\\x80\\xa8\\xff'
 
 def fetch(daemon, path, body=None):
     url = f"http://{daemon.http_address}{urllib.parse.quote(path, '/:', errors='surrogateescape')}"
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
-        reply = opener.open(url, body and json.dumps(body).encode(), PATIENCE_S)
+        reply = OPENER.open(url, body and json.dumps(body).encode(), PATIENCE_S)
     except urllib.error.HTTPError as error:
         reply = error
     with reply:
@@ -227,12 +226,8 @@ def test_monitoring_config_adds_a_path(serve, tmp_path, text, path, status):
 )
 def test_failure_to_start_is_one_json_line(tmp_path, text, cause):
     (tmp_path / "config").write_text(text)
-    flags = ["--listen=127.0.0.1:0", "--log-format=json", "--monitoring_config_file=config"]
-    done = subprocess.run(
-        [GRAPHRUND, *flags], cwd=tmp_path, capture_output=True, timeout=PATIENCE_S
-    )
-    line = json.loads(done.stderr)
-    assert (done.returncode, line["level"], line["event"]) == (1, "error", "start_failed")
+    line = json.loads(fails("--log-format=json", "--monitoring_config_file=config", cwd=tmp_path))
+    assert (line["level"], line["event"]) == ("error", "start_failed")
     assert "--monitoring_config_file config" in line["message"] and cause in line["message"]
 
 
@@ -297,9 +292,7 @@ def test_levels_filter_the_log(serve):
         lines = log_lines(daemon)
         assert (lines == []) == is_quiet
         assert not any(" debug " in line for line in lines)
-    done = subprocess.run([GRAPHRUND, "--log-level=loud"], capture_output=True, timeout=PATIENCE_S)
-    assert done.returncode == 2
-    assert b'"loud" is not one of debug, info, warning, error' in done.stderr
+    assert '"loud" is not one of debug, info, warning, error' in fails("--log-level=loud", status=2)
 
 
 def test_grpcs_own_messages_join_the_log(start_daemon):

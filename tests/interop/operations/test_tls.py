@@ -50,9 +50,8 @@ def pki(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def secure(pki):
-    daemon = Daemon(*pki.flags, write_tokens(pki.folder), *serving_flags(pki.folder))
-    yield daemon
-    daemon.stop()
+    with Daemon(*pki.flags, write_tokens(pki.folder), *serving_flags(pki.folder)) as daemon:
+        yield daemon
 
 
 @pytest.fixture(scope="module")

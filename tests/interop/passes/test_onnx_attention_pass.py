@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from onnx_models import Const, Example, check, load, one
+from onnx_models import Const, Example, check, kernels, one
 
 HEADS, DEPTH = 3, 8
 DECLARED = {
@@ -71,11 +71,6 @@ def spelled(body, batch, length):
     inputs = ", ".join(f"{kind} {name}" for name, kind in DECLARED.items())
     text = f'<ir_version: 10, opset_import: ["": 20]> g ({inputs}) => (float[?, ?, ?, ?] y)'
     return Example(onnx.parser.parse_model(f"{text} <{CONSTANTS}> {{ {body} }}"), feeds)
-
-
-def kernels(client, folder, made):
-    with load(client, folder, made.model) as session:
-        return [step.kernel for step in session.profile(session.outputs[0].name, made.feeds).steps]
 
 
 @pytest.mark.parametrize("name", FUSED)

@@ -3,19 +3,16 @@
 import numpy as np
 import pytest
 
-import graphrun
 import onnx_models
 from onnx_nets import Net
 
 
 @pytest.fixture
-def kernels(graphrund, tmp_path):
+def kernels(client, tmp_path):
     """Checks a net against ONNX Runtime, and lists the kernels that it ran."""
 
     def run(net, *outputs):
-        case = onnx_models.example(net.nodes, net.inputs, outputs)
-        for i, size in enumerate(case.feeds["x"].shape[1:], 1):
-            case.model.graph.input[0].type.tensor_type.shape.dim[i].dim_value = size
+        case = net.example(*outputs)
         with onnx_models.load(client, tmp_path, case.model) as session:
             results, steps = session.profile(list(outputs), case.feeds)
         wanted = onnx_models.oracle(case.model).run(None, case.feeds)
@@ -23,8 +20,7 @@ def kernels(graphrund, tmp_path):
             onnx_models.assert_same(got, want)
         return [step.kernel for step in steps]
 
-    with graphrun.connect(graphrund.address) as client:
-        yield run
+    return run
 
 
 def test_residual_network(kernels):

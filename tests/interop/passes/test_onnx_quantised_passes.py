@@ -5,7 +5,6 @@ import itertools
 import numpy as np
 import pytest
 
-import graphrun
 import onnx_models
 from onnx_nets import Net
 
@@ -45,14 +44,11 @@ class Quantised(Net):
 
 
 @pytest.fixture
-def kernels(graphrund, tmp_path):
+def kernels(client, tmp_path):
     """Checks a net against ONNX Runtime, and lists the kernels that it ran."""
 
     def run(net, *outputs, steps=1):
-        case = onnx_models.example(net.nodes, net.inputs, outputs)
-        for declared in case.model.graph.input:
-            for i, size in enumerate(case.feeds[declared.name].shape[1:], 1):
-                declared.type.tensor_type.shape.dim[i].dim_value = size
+        case = net.example(*outputs)
         with onnx_models.load(client, tmp_path, case.model) as session:
             results, profile = session.profile(list(outputs), case.feeds)
         wanted = onnx_models.oracle(case.model).run(None, case.feeds)
@@ -62,8 +58,7 @@ def kernels(graphrund, tmp_path):
             assert np.mean(~np.isclose(got, want, atol=1e-4)) < 0.01
         return [MAPS.get(step.kernel, step.kernel) for step in profile]
 
-    with graphrun.connect(graphrund.address) as client:
-        yield run
+    return run
 
 
 BYTES = [np.uint8, np.int8]

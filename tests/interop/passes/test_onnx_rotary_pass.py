@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from onnx_models import Example, check, load
+from onnx_models import Example, check, kernels
 
 USUAL = (
     "t = Transpose<perm = [0, 2, 1, 3]>(x) a = Slice(t, nil, half, last, one)"
@@ -22,11 +22,6 @@ def spelled(body, size, x=(2, 5, 3), table=(1, 1, 5)):
     constants = ", ".join(f"int64[1] {name} = {{{n}}}" for name, n in numbers.items())
     text = f'<ir_version: 10, opset_import: ["": 20]> g ({inputs}) => (float[?, ?, ?, ?] y)'
     return Example(onnx.parser.parse_model(f"{text} <{constants}> {{ {body} }}"), feeds)
-
-
-def kernels(client, folder, made):
-    with load(client, folder, made.model) as session:
-        return [step.kernel for step in session.profile("y", made.feeds).steps]
 
 
 @pytest.mark.parametrize("size", [2, 38, 64])

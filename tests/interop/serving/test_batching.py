@@ -5,10 +5,8 @@ that make up a full batch return only together, and one that runs alone returns 
 
 import json
 import re
-import subprocess
-import time
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import grpc
 import numpy as np
@@ -21,8 +19,9 @@ from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from bench.exports import MODELS
-from daemons import GRAPHRUND, PATIENCE_S, Daemon
+from daemons import PATIENCE_S, Daemon, fails, until
 from onnx_models import oracle
+from serving_clients import OPENER
 
 ROWS = (1, 2, 3)
 NEVER_US = 1_800_000_000
@@ -160,20 +159,16 @@ def input_of(name, rows):
 class Server(Daemon):
     def __init__(self, *flags):
         super().__init__(*flags, "--http", "127.0.0.1:0")
-        self.http = self.http_address
 
     def fetch(self, path, body=None):
-        with urllib.request.urlopen(f"http://{self.http}{path}", body, PATIENCE_S) as reply:
+        with OPENER.open(f"http://{self.http_address}{path}", body, PATIENCE_S) as reply:
             return reply.read().decode()
 
     def metric(self, name):
         return int(re.search(rf"^graphrun_{name} (\d+)", self.fetch("/metrics"), re.M)[1])
 
     def await_waiting(self, rows):
-        deadline = time.monotonic() + PATIENCE_S
-        while self.metric("batch_waiting_rows") != rows:
-            assert time.monotonic() < deadline
-            time.sleep(0.002)
+        until(lambda: self.metric("batch_waiting_rows") == rows)
 
     def infer(self, name, x, api=triton):
         feeds = x if isinstance(x, dict) else {"x": x}
@@ -182,7 +177,7 @@ class Server(Daemon):
             inputs.append(api.InferInput(key, value.shape, np_to_triton_dtype(value.dtype)))
             inputs[-1].set_data_from_numpy(value)
         if api is triton_http:
-            with api.InferenceServerClient(self.http) as client:
+            with api.InferenceServerClient(self.http_address) as client:
                 return client.infer(name, inputs).as_numpy("y")
         with api.InferenceServerClient(self.address) as client:
             result = client.infer(name, inputs, client_timeout=4 * PATIENCE_S)
@@ -230,17 +225,14 @@ def server(tmp_path_factory):
     repository = tmp_path_factory.mktemp("batching")
     for name in GRAPHS:
         add_pair(repository, name, lambda path, name=name: onnx.save(parse(*GRAPHS[name]), path))
-    server = Server("--model-repository", str(repository))
-    yield server
-    server.stop()
+    with Server("--model-repository", str(repository)) as server:
+        yield server
 
 
 @pytest.fixture
 def start():
-    servers = []
-    yield lambda *flags: servers.append(Server(*flags)) or servers[-1]
-    for server in servers:
-        server.stop()
+    with ExitStack() as running:
+        yield lambda *flags: running.enter_context(Server(*flags))
 
 
 def assert_as_alone(server, name, inputs, results):
@@ -448,10 +440,7 @@ def test_a_crowd_with_batches_that_do_not_fill(start, saved, tmp_path, delay_us)
 )
 def test_bad_parameters_are_refused_by_name(tmp_path, parameters, complaint):
     flags = flags_for(tmp_path, parameters or "")[parameters is None :]
-    command = [GRAPHRUND, "--listen", "127.0.0.1:0", *flags]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S, check=False)
-    assert done.returncode
-    assert complaint in done.stderr
+    assert complaint in fails(*flags, status=None)
 
 
 @pytest.mark.full

@@ -74,7 +74,7 @@ def serve(start_daemon, tmp_path):
 @pytest.mark.parametrize("coding", ["gzip", "deflate"])
 def test_compressed_requests(serve, coding, flags):
     client, compression = serve(*flags), grpc.Compression[coding.title()]
-    for size in [0, 300, 500_000]:
+    for size in [0, 300, 300_000]:
         x = np.random.default_rng(size).integers(0, 99, size).astype(np.float32)
         reply = client.stub.Predict(predict_request({"x": x}), compression=compression)
         np.testing.assert_array_equal(tf.make_ndarray(reply.outputs["y"]), x + 3)

@@ -3,15 +3,13 @@
 import base64
 import http.client
 import json
-import socket
 import subprocess
-import time
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from daemons import GRAPHRUND, PATIENCE_S, Daemon
+from daemons import PATIENCE_S, Daemon, fails, reserve, until
 from serving_clients import ask
 
 TYPES = ["float16", "float32", "float64", "int8", "uint8", "int32", "int64", "uint64", "bool"]
@@ -51,9 +49,8 @@ def flags(signatures, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def address(flags):
-    daemon = Daemon(*flags)
-    yield daemon.http_address
-    daemon.stop()
+    with Daemon(*flags) as daemon:
+        yield daemon.http_address
 
 
 def predict(address, signature, **body):
@@ -65,7 +62,9 @@ def predict(address, signature, **body):
 def curl(address, *arguments, data):
     command = ["curl", "-s", "--noproxy", "*", "-w", "%{http_code}", "--data-binary", "@-"]
     command += [*arguments, f"http://{address}{PREDICT}"]
-    out = subprocess.run(command, input=data, capture_output=True, check=True, timeout=20).stdout
+    out = subprocess.run(
+        command, input=data, capture_output=True, check=True, timeout=PATIENCE_S
+    ).stdout
     return int(out[-3:]), json.loads(out[:-3])
 
 
@@ -286,16 +285,13 @@ def test_other_origins_are_refused(address, headers, status):
 
 def test_addresses_that_are_refused(address):
     for text, message in [("0.0.0.0:0", "--no-auth"), (address, "in use"), ("unix:x", "HOST:PORT")]:
-        command = [GRAPHRUND, "--listen", "127.0.0.1:0", "--http", text]
-        result = subprocess.run(command, capture_output=True, text=True, timeout=20, check=False)
-        assert result.returncode
-        assert message in result.stderr
+        assert message in fails("--http", text, status=None)
 
 
 def test_rest_api_port(start_daemon):
-    with socket.create_server(("127.0.0.1", 0)) as free:
+    with reserve() as free:
         port = free.getsockname()[1]
-    assert start_daemon(f"--rest_api_port={port}").http_address == f"127.0.0.1:{port}"
+        assert start_daemon(f"--rest_api_port={port}").http_address == f"127.0.0.1:{port}"
     assert "HTTP" not in start_daemon("--rest_api_port=0").log
 
 
@@ -310,10 +306,10 @@ def admitted(address, body):
 
 
 def test_a_drain_finishes_requests(start_daemon, flags):
-    daemon, body = start_daemon(*flags), b'{"inputs": [[2, 4]]}'
+    daemon, body = start_daemon(*flags, "--drain-seconds", "600"), b'{"inputs": [[2, 4]]}'
     connection = admitted(daemon.http_address, body)
     daemon.process.terminate()
-    time.sleep(0.1)
+    until(lambda: " drain" in daemon.log)
     connection.send(body)
     assert json.load(connection.getresponse()) == {"outputs": [[3.0, 4.0]]}
     assert daemon.process.wait(PATIENCE_S) == 0
@@ -324,12 +320,12 @@ ENDLESS = json.dumps({"signature_name": "spin", "inputs": 2**62}).encode()
 
 
 def test_a_drain_cancels_what_outlasts_it(start_daemon, flags):
-    daemon = start_daemon(*flags, "--drain-seconds", "0")
+    daemon = start_daemon(*flags, "--drain-seconds", "0", "--rest_api_timeout_in_ms=600000")
     connection = admitted(daemon.http_address, ENDLESS)
     connection.send(ENDLESS)
-    time.sleep(0.1)
+    daemon.await_computing()
     daemon.process.terminate()
-    assert daemon.process.wait(10) == 0
+    assert daemon.process.wait(PATIENCE_S) == 0
     connection.close()
 
 

@@ -6,7 +6,6 @@ import json
 import socket
 import zlib
 from contextlib import closing
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -52,9 +51,8 @@ def flags(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def daemon(flags):
-    daemon = Daemon(*flags)
-    yield daemon
-    daemon.stop()
+    with Daemon(*flags) as daemon:
+        yield daemon
 
 
 def connect(daemon):
@@ -254,15 +252,9 @@ def test_a_stopping_daemon_refuses_new_requests(start_daemon, flags):
 
 
 def test_a_run_ends_when_its_client_leaves(start_daemon, flags):
-    daemon = start_daemon(*flags, "--drain-seconds", "60")
-    stat = Path(f"/proc/{daemon.process.pid}/stat")
-
-    def user_ticks():
-        return int(stat.read_text().split()[13])
-
+    daemon = start_daemon(*flags, "--drain-seconds", "600", "--rest_api_timeout_in_ms=600000")
     with connect(daemon) as connection:
-        before = user_ticks()
         connection.request("POST", "/v1/models/spin:predict", json.dumps({"inputs": 2**62}))
-        until(lambda: user_ticks() > before + 5)
+        daemon.await_computing()
     daemon.process.terminate()
-    assert daemon.process.wait(20) == 0  # The drain would wait for the run's deadline of 30 s.
+    assert daemon.process.wait(PATIENCE_S) == 0  # The drain would wait for a run that went on.

@@ -1,77 +1,20 @@
-"""KServe v2 over gRPC and HTTP, through the real tritonclient."""
+"""KServe v2 over gRPC, through the real tritonclient."""
 
-import http.client
-import json
 import queue
 import time
 
 import grpc
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
 import tensorflow as tf
 import tritonclient.grpc as triton
-import tritonclient.http as triton_http
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
-from daemons import Daemon
+from daemons import PATIENCE_S
+from kserve_models import DTYPES, STATE, TYPED, X, daemon, folder, oracle
 
-COUNTER = """
-<ir_version: 9, opset_import: ["": 18]>
-counter (float[N, 4] x, float[N, 4] h_in) => (float[N, 4] y, float[N, 4] h_out) {
-    squashed = Tanh(x)
-    h_out = Add(squashed, h_in)
-    y = Mul(h_out, x)
-}"""
-TYPED = {
-    "bool": "bool_contents",
-    **dict.fromkeys(["int8", "int16", "int32"], "int_contents"),
-    **dict.fromkeys(["uint8", "uint16", "uint32"], "uint_contents"),
-    "int64": "int64_contents",
-    "uint64": "uint64_contents",
-    "float32": "fp32_contents",
-    "float64": "fp64_contents",
-    "object": "bytes_contents",
-}
-DTYPES = [*TYPED, "float16", "bfloat16"]
-X = np.arange(8, dtype=np.float32).reshape(2, 4) / 8
-STATE = {"x": X, "h_in": -X}
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("kserve")
-    onnx.save(onnx.parser.parse_model(COUNTER), folder / "counter.onnx")
-
-    echo = onnx.parser.parse_model('<ir_version: 9, opset_import: ["": 18]> echo () => () {}')
-    for name in DTYPES:
-        kind = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name))
-        echo.graph.input.append(onnx.helper.make_tensor_value_info(name, kind, None))
-        echo.graph.output.append(onnx.helper.make_tensor_value_info(f"{name}_out", kind, None))
-        echo.graph.node.append(onnx.helper.make_node("Identity", [name], [f"{name}_out"]))
-    onnx.save(echo, folder / "echo.onnx")
-
-    module = tf.Module()
-    module.weights = tf.Variable(np.arange(12, dtype=np.float32).reshape(4, 3))
-
-    def serve(x, words):
-        return {"scores": tf.nn.softmax(x @ module.weights), "loud": tf.strings.upper(words)}
-
-    specs = [tf.TensorSpec([None, 4]), tf.TensorSpec([None], tf.string)]
-    function = tf.function(serve, input_signature=specs, autograph=False)
-    tf.saved_model.save(module, str(folder / "saved"), signatures=function)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def daemon(folder):
-    paths = {"counter": "counter.onnx", "echo": "echo.onnx", "saved": "saved"}
-    models = [f"--model={name}={folder / path}" for name, path in paths.items()]
-    daemon = Daemon(*models, "--http", "127.0.0.1:0")
-    yield daemon
-    daemon.stop()
+__all__ = ["daemon", "folder", "oracle"]  # fixtures
 
 
 @pytest.fixture
@@ -91,17 +34,8 @@ def infer(channel):
     """ModelInfer through tritonclient's generated stub, for what its client cannot say."""
     stub = service_pb2_grpc.GRPCInferenceServiceStub(channel)
     return lambda **fields: triton.InferResult(
-        stub.ModelInfer(service_pb2.ModelInferRequest(**fields), timeout=30)
+        stub.ModelInfer(service_pb2.ModelInferRequest(**fields), timeout=PATIENCE_S)
     )
-
-
-@pytest.fixture(scope="module")
-def oracle():
-    """ONNX Runtime's y, h_out and squashed."""
-    model = onnx.parser.parse_model(COUNTER)
-    model.graph.output.add(name="squashed")
-    session = onnxruntime.InferenceSession(model.SerializeToString())
-    return lambda feeds: session.run(None, feeds)
 
 
 def inputs(arrays):
@@ -296,7 +230,7 @@ def test_a_stream_outlives_a_failed_request(client, oracle):
     client.start_stream(lambda result, error: replies.put(error or result))
     for number, model in enumerate(["counter", "nothing", "counter"]):
         client.async_stream_infer(model, inputs(STATE), request_id=str(number))
-    first, failure, last = (replies.get(timeout=30) for _ in range(3))
+    first, failure, last = (replies.get(timeout=PATIENCE_S) for _ in range(3))
     client.stop_stream()
     assert "nothing" in failure.message()
     assert [r.get_response().id for r in (first, last)] == ["0", "2"]
@@ -334,7 +268,7 @@ def test_asynchronous_requests_keep_their_ids(client, oracle):
             priority=1,
             parameters={"caller": "test"},
         )
-    results = {r.get_response().id: r for r in (replies.get(timeout=30) for _ in range(8))}
+    results = {r.get_response().id: r for r in (replies.get(timeout=PATIENCE_S) for _ in range(8))}
     for number in range(8):
         expected = oracle({"x": X * number, "h_in": X})[0]
         np.testing.assert_allclose(results[str(number)].as_numpy("y"), expected, rtol=1e-5)
@@ -413,112 +347,3 @@ def test_bad_tensors(infer, datatype, shape, contents, raw, message):
     with pytest.raises(grpc.RpcError, match=message) as failure:
         infer(model_name="counter", inputs=[tensor], raw_input_contents=raw)
     assert failure.value.code() == grpc.StatusCode.INVALID_ARGUMENT
-
-
-@pytest.fixture
-def web(daemon):
-    with triton_http.InferenceServerClient(daemon.http_address) as client:
-        yield client
-
-
-@pytest.fixture
-def post(daemon):
-    connection = http.client.HTTPConnection(daemon.http_address, timeout=20)
-
-    def post(body, tail=b"", length=None):
-        text = json.dumps(body).encode()
-        headers = {"Inference-Header-Content-Length": length or len(text)} if tail else {}
-        connection.request("POST", "/v2/models/counter/infer", text + tail, headers)
-        reply = connection.getresponse()
-        return reply.status, json.load(reply)
-
-    yield post
-    connection.close()
-
-
-def web_input(name, a, binary):
-    made = triton_http.InferInput(name, list(a.shape), np_to_triton_dtype(a.dtype))
-    return made.set_data_from_numpy(a, binary)
-
-
-def json_input(name="x", **members):
-    return {"name": name, "datatype": "FP32", "shape": [2, 4], "data": X.tolist(), **members}
-
-
-def test_http_describes_the_server_and_its_models(web):
-    assert web.is_server_live()
-    assert web.is_server_ready()
-    assert "binary_tensor_data" in web.get_server_metadata()["extensions"]
-    metadata = web.get_model_metadata("counter")
-    assert metadata["inputs"][0] == {"name": "x", "datatype": "FP32", "shape": [-1, 4]}
-    assert web.is_model_ready("counter", metadata["versions"][0])
-    assert not web.is_model_ready("counter", "99")
-    assert not web.is_model_ready("absent")
-    words = {"name": "words", "data_type": "TYPE_STRING", "dims": [-1]}
-    assert words in web.get_model_config("saved")["input"]
-    assert [m["name"] for m in web.get_model_repository_index()] == ["counter", "echo", "saved"]
-
-
-@pytest.mark.parametrize("binary", [(True, True), (True, False), (False, True), (False, False)])
-def test_http_matches_onnx_runtime(web, oracle, binary):
-    fed = [web_input(name, a, b) for (name, a), b in zip(STATE.items(), binary, strict=True)]
-    names = ["y", "h_out"]
-    asked = [triton_http.InferRequestedOutput(*pair) for pair in zip(names, binary, strict=True)]
-    for wanted in (asked, None):
-        result = web.infer("counter", fed, outputs=wanted, request_id="7")
-        assert result.get_response()["id"] == "7"
-        assert ("data" in result.get_output("y")) == bool(wanted and not binary[0])
-        for name, expected in zip(names, oracle(STATE), strict=False):
-            np.testing.assert_allclose(result.as_numpy(name), expected, atol=1e-6)
-
-
-@pytest.mark.parametrize("binary", [True, False])
-@pytest.mark.parametrize("dtype", [*TYPED, "float16"])
-def test_http_carries_each_type(web, dtype, binary):
-    for shape in [(), (2, 0, 3), (40, 50)]:
-        a = np.random.default_rng(1).integers(0, 100, shape)
-        a = a.astype("S").astype(object) if dtype == "object" else a.astype(dtype)
-        asked = [triton_http.InferRequestedOutput(f"{dtype}_out", binary)]
-        result = web.infer("echo", [web_input(dtype, a, binary)], outputs=asked)
-        got = result.as_numpy(f"{dtype}_out")
-        assert result.get_output(f"{dtype}_out")["shape"] == list(shape)
-        kind = "S" if dtype == "object" else dtype
-        np.testing.assert_array_equal(got.astype(kind).ravel(), a.astype(kind).ravel())
-
-
-def test_http_carries_a_state_in_plain_json(post, oracle):
-    state, expected, release = json_input("h_in"), X, ""
-    asked = [{"name": "y"}, {"name": "h_out", "parameters": {"keep": True}}]
-    for _ in range(3):
-        body = {"inputs": [json_input(), state], "outputs": asked}
-        status, reply = post({**body, "parameters": {"release": release}})
-        assert status == 200, reply
-        y, expected, _ = oracle({"x": X, "h_in": expected})
-        np.testing.assert_allclose(reply["outputs"][0]["data"], y.ravel(), atol=1e-6)
-        assert "data" not in reply["outputs"][1]
-        release = reply["outputs"][1]["parameters"]["handle"]
-        state = {"name": "h_in", "parameters": {"handle": release}}
-    assert post(body)[0] == 404
-
-
-@pytest.mark.parametrize(
-    ("members", "extra", "message"),
-    [
-        ({"name": 3}, (), '"name" must be a string'),
-        ({"datatype": "FP33"}, (), "not a datatype"),
-        ({"shape": None}, (), '"shape" is missing'),
-        ({"shape": [-2, -4]}, (), 'input "x"'),
-        ({"shape": [4, 2]}, (), '"data" has the shape'),
-        ({"data": [1, 2]}, (), '"data" has the shape'),
-        ({"data": ["a"]}, (), '"data": at'),
-        ({"data": None}, (), "exactly one"),
-        ({"data": None, "parameters": {"binary_data_size": 32}}, (b"abcd",), "4 bytes left"),
-        ({"data": None, "parameters": {"binary_data_size": 4}}, (b"abcd",), "needs 32 raw"),
-        ({}, (b"abcd",), "last 4 bytes"),
-        ({}, (b"abcd", 9999), "Inference-Header-Content-Length"),
-    ],
-)
-def test_http_names_the_field_at_fault(post, members, extra, message):
-    status, reply = post({"inputs": [json_input(**members)]}, *extra)
-    assert status == 400
-    assert message in reply["error"]

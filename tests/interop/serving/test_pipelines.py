@@ -4,7 +4,6 @@ import json
 import re
 import subprocess
 import urllib.error
-import urllib.request
 
 import numpy as np
 import onnx
@@ -14,7 +13,8 @@ import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import graphrun
-from daemons import BUILD, ROOT, Daemon, until
+from daemons import BUILD, PATIENCE_S, ROOT, Daemon, until
+from serving_clients import OPENER
 
 ENCODER = """
 <ir_version: 9, opset_import: ["": 18]>
@@ -74,9 +74,8 @@ def daemon(folder, heads):
     (folder / "config").write_text(f"""model_config_list {{ config {{
         name: "head" base_path: "{folder}/head" model_version_policy {{ all {{}} }}
         version_labels {{ key: "stable" value: {min(heads)} }} }} }}""")
-    daemon = Daemon(*flags, f"--model_config_file={folder}/config", "--http", "127.0.0.1:0")
-    yield daemon
-    daemon.stop()
+    with Daemon(*flags, f"--model_config_file={folder}/config", "--http", "127.0.0.1:0") as daemon:
+        yield daemon
 
 
 @pytest.fixture
@@ -268,9 +267,8 @@ def test_an_op_can_be_fetched_but_not_linked(client):
 )
 def test_http_names_the_field_at_fault(web, steps, status, message):
     body = json.dumps({"steps": steps, "outputs": [{"name": "a/y"}]}).encode()
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with pytest.raises(urllib.error.HTTPError) as caught:
-        opener.open(f"http://{web}/v2/pipeline", body, timeout=30)
+        OPENER.open(f"http://{web}/v2/pipeline", body, timeout=PATIENCE_S)
     with caught.value as reply:
         assert reply.code == status
         assert message in json.load(reply)["error"]

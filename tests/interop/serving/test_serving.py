@@ -12,7 +12,7 @@ import pytest
 import tensorflow as tf
 
 import graphrun
-from daemons import GRAPHRUND, until
+from daemons import GRAPHRUND, PATIENCE_S, fails, until
 from repositories import QUICKLY, adder, config, put
 
 
@@ -50,7 +50,7 @@ def test_new_version_takes_over_and_old_work_lives_on(serve, tmp_path):
     kept = old.run(graphrun.keep("y"), {"x": np.ones(1, np.float32)})
     put(tmp_path, "00010")
     until(lambda: answer(client) == 10)
-    assert "unloaded version 9" in daemon.log
+    until(lambda: "unloaded version 9" in daemon.log)
     assert ask(old) == 9
     assert client.open("m").run("y", {"x": kept}) == [20]
     shutil.rmtree(tmp_path / "00010")
@@ -68,7 +68,7 @@ def test_broken_version_is_logged_once_and_tried_when_it_changes(serve, tmp_path
     assert daemon.log.count("version 2 failed") == 1
     put(tmp_path, 2)
     until(lambda: answer(client) == 2)
-    put(tmp_path, 2, adder(7))
+    put(tmp_path, 2, adder(7, size=2))
     until(lambda: answer(client) == 7)
 
 
@@ -95,13 +95,16 @@ def test_reloads_under_load_fail_nothing_and_keep_no_memory(serve, tmp_path, rel
     daemon, client = serve(f"--model=m={tmp_path}")
     done = threading.Event()
 
-    def load():
-        seen = []
+    answers = [[] for _ in range(3)]
+
+    def load(seen):
         with graphrun.connect(daemon.address) as own:
             while not done.wait(0.001):
                 with own.open("m") as session:
                     seen.append(ask(session))
-        return seen
+
+    def await_loads(version):
+        until(lambda: all(version in seen for seen in answers) or any(f.done() for f in loads))
 
     def reload(version):
         put(tmp_path, version, adder(version, size))
@@ -109,17 +112,19 @@ def test_reloads_under_load_fail_nothing_and_keep_no_memory(serve, tmp_path, rel
         shutil.rmtree(tmp_path / str(version - 1))
 
     with ThreadPoolExecutor() as pool:
-        loads = [pool.submit(load) for _ in range(3)]
+        loads = [pool.submit(load, seen) for seen in answers]
         try:
+            await_loads(1)
             reload(2)
             before = resident_bytes(daemon)
             for version in range(3, reloads + 2):
                 reload(version)
+            await_loads(reloads + 1)
         finally:
             done.set()
-    for seen in (each.result() for each in loads):
+    for each, seen in zip(loads, answers, strict=True):
+        each.result()
         assert seen == sorted(seen)
-        assert len(set(seen)) > 1
     if "sanitize" not in str(GRAPHRUND):  # which holds on to what is freed
         until(lambda: resident_bytes(daemon) < 1.1 * before)
 
@@ -156,8 +161,8 @@ def test_config_file_is_followed(serve, tmp_path):
     pinned = "model_version_policy { specific { versions: %d } }"
     file.write_text(config(a=(a, pinned % 1), b=(b, "")))
     until(lambda: answer(client, "b") == 5)
-    assert answer(client, "a") == 1
-    assert "no model named" in answer(client, "bad")
+    until(lambda: answer(client, "a") == 1)
+    until(lambda: "no model named" in answer(client, "bad"))
     file.write_text(config(a=(a, pinned % 6), b=(a, "")))
     until(lambda: answer(client, "b") == 2)
     assert answer(client, "a") == 1
@@ -173,7 +178,7 @@ def test_label_moves_only_to_a_version_that_loads(serve, tmp_path):
 
     def curl(path, *flags):
         command = ["curl", "-sS", "--noproxy", "*", f"http://{address}/v1/models/m{path}", *flags]
-        return json.loads(subprocess.check_output(command, timeout=30))
+        return json.loads(subprocess.check_output(command, timeout=PATIENCE_S))
 
     def stable():
         return curl("/labels/stable:predict", "-d", '{"inputs": [0]}')["outputs"]
@@ -190,7 +195,8 @@ def test_label_moves_only_to_a_version_that_loads(serve, tmp_path):
     assert stable() == [1]
     put(base, 2)
     until(lambda: stable() == [2])
-    assert statuses() == {"1": ("END", "OK"), "2": ("AVAILABLE", "OK"), "3": ("AVAILABLE", "OK")}
+    want = {"1": ("END", "OK"), "2": ("AVAILABLE", "OK"), "3": ("AVAILABLE", "OK")}
+    until(lambda: statuses() == want)
 
 
 def test_repository_and_warming_changes_no_state(serve, tmp_path):
@@ -275,7 +281,4 @@ def test_port_is_loopback_and_says_so(serve, tmp_path):
 )
 def test_refusals(tmp_path, flag, text, cause):
     (tmp_path / "config").write_text(text)
-    command = [GRAPHRUND, "--listen=127.0.0.1:0", flag]
-    ended = subprocess.run(command, capture_output=True, text=True, timeout=30, cwd=tmp_path)
-    assert ended.returncode in (1, 2)
-    assert cause in ended.stderr
+    assert cause in fails(flag, status=None, cwd=tmp_path)

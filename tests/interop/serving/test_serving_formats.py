@@ -61,9 +61,8 @@ def served(tmp_path_factory):
     for make in FORMATS:
         (root / make.__name__ / "1").mkdir(parents=True)
         examples[make] = make(root / make.__name__ / "1")
-    daemon = Daemon(f"--model-repository={root}", "--http", "127.0.0.1:0")
-    yield daemon, examples
-    daemon.stop()
+    with Daemon(f"--model-repository={root}", "--http", "127.0.0.1:0") as daemon:
+        yield daemon, examples
 
 
 def serving_grpc(daemon, name, x):

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -13,7 +12,7 @@ from tensorflow_serving.apis import (
     prediction_log_pb2,
 )
 
-from daemons import GRAPHRUND, PATIENCE_S, until
+from daemons import fails, until
 from repositories import QUICKLY, config, put
 from serving_clients import (
     CLASSIFY,
@@ -280,9 +279,4 @@ def test_flags_that_change_no_answer_are_accepted(serve, root):
     ],
 )
 def test_flags_are_refused_by_name(tmp_path, flag):
-    command = [GRAPHRUND, "--listen", "127.0.0.1:0", flag]
-    done = subprocess.run(
-        command, cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE_S, check=False
-    )
-    assert done.returncode
-    assert flag.split("=")[0] in done.stderr
+    assert flag.split("=")[0] in fails(flag, status=None, cwd=tmp_path)

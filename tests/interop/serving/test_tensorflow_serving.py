@@ -20,7 +20,7 @@ from tensorflow_serving.apis import (
 )
 
 import onnx_models
-from daemons import Daemon
+from daemons import PATIENCE_S, Daemon
 from serving_clients import CLASSIFY, REGRESS, assert_refused, signature
 
 v1 = tf.compat.v1
@@ -107,7 +107,7 @@ def predict(served, feeds=FEEDS, outputs=(), name="tf", **spec):
     request = predict_pb2.PredictRequest(
         model_spec={"name": name, **spec}, inputs=inputs, output_filter=outputs
     )
-    return served.stub.Predict(request, timeout=30)
+    return served.stub.Predict(request, timeout=PATIENCE_S)
 
 
 def assert_close(message, want):

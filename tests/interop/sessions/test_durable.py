@@ -3,8 +3,6 @@
 import json
 import random
 import resource
-import subprocess
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -17,8 +15,9 @@ import tritonclient.grpc as triton
 import command_line
 import graphrun
 import native
-from daemons import GRAPHRUND, PATIENCE_S
+from daemons import PATIENCE_S, fails
 from native import MIB, pb
+from serving_clients import OPENER
 from state_folders import assert_same
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -85,7 +84,7 @@ def test_every_protocol_loads_a_name_when_it_first_uses_it(state, tmp_path, monk
         assert_same(result.as_numpy("y"), -X)
     http = state.daemon.http_address
     body = json.dumps({"inputs": [], "parameters": {"handle:x": "http"}}).encode()
-    with urllib.request.urlopen(f"http://{http}/v2/models/negate/infer", body, PATIENCE_S) as reply:
+    with OPENER.open(f"http://{http}/v2/models/negate/infer", body, PATIENCE_S) as reply:
         assert json.load(reply)["outputs"][0]["data"] == (-X).ravel().tolist()
 
     words = ("--server", address, "--feed", "x=handle:cli", "--save", "y=cli")
@@ -196,10 +195,7 @@ def test_two_daemons_cannot_share_a_folder(state, tmp_path):
     unfinished = state.files / "y.safetensors.tmp"
     unfinished.touch()
     (tmp_path / "alias").symlink_to(state.path)
-    command = [GRAPHRUND, "--listen", "127.0.0.1:0", "--state-dir", tmp_path / "alias"]
-    second = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
-    assert second.returncode == 1
-    assert "in use by another daemon" in second.stderr
+    assert "in use by another daemon" in fails("--state-dir", tmp_path / "alias")
     assert unfinished.exists()
 
 
@@ -223,9 +219,7 @@ def test_only_its_own_leftovers_are_cleaned(state):
     ],
 )
 def test_bad_flags(flags, status, complaint):
-    command = [GRAPHRUND, "--listen", "127.0.0.1:0", *flags]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
-    assert (done.returncode, complaint in done.stderr) == (status, True)
+    assert complaint in fails(*flags, status=status)
 
 
 def test_racing_saves_and_deletes_leave_memory_and_disk_agreed(state):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import graphrun
-from daemons import BUILD, PATIENCE_S
+from daemons import BUILD, PATIENCE_S, until
 from state_folders import assert_same
 
 OLD, NEW = np.array([1, 2], np.float32), np.array([3, 4, 5], np.float32)
@@ -49,10 +49,7 @@ class Disk:
             order.unlink()
 
     def await_call(self, call):
-        deadline = time.monotonic() + PATIENCE_S
-        while call not in self.calls():
-            assert time.monotonic() < deadline
-            time.sleep(0.002)
+        until(lambda: call in self.calls())
 
 
 @pytest.fixture

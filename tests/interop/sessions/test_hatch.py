@@ -80,9 +80,8 @@ def tries():
 @pytest.fixture(scope="module")
 def lone(tmp_path_factory):
     """A daemon with no other callers."""
-    daemon = principals.start(tmp_path_factory.mktemp("hatch"))
-    yield daemon
-    daemon.stop()
+    with principals.start(tmp_path_factory.mktemp("hatch")) as daemon:
+        yield daemon
 
 
 @pytest.mark.parametrize("waiting", [ASKED, DOZING])

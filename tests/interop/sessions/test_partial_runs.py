@@ -1,7 +1,6 @@
 """Partial runs, through TensorFlow's client and through the Python package."""
 
 import random
-import time
 
 import numpy as np
 import pytest
@@ -231,7 +230,10 @@ def test_it_ends_when_idle(stubs):
         session=session, feeds=["x"], fetches=["plus"], idle_ms=50
     )
     opened = stubs.stub.OpenPartialRun(request)
-    time.sleep(0.5)
+    # Asking after the run would count as using it, and listing a handle does not.
+    younger = stubs.put(X, lifetime={"idle_ms": 50}).id
+    listing = native.pb.ListHandlesRequest()
+    until(lambda: younger not in [each.id for each in stubs.stub.ListHandles(listing).handles])
     with native.refused("INVALID_ARGUMENT", "there is no partial run"):
         stubs.run(session, "plus", {"x": X}, partial_run=opened.partial_run)
     stubs.run(session, "plus", {"x": X})

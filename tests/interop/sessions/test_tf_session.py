@@ -1,9 +1,7 @@
 """Sessions and tensor handles, as TensorFlow's own client uses them."""
 
 import gc
-import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -165,16 +163,6 @@ def test_runs_overlap_extends(session):
         list(pool.map(work, range(6)))
 
 
-def wait_until_computing(daemon):
-    def ticks():
-        return int(Path(f"/proc/{daemon.process.pid}/stat").read_text().split()[13])
-
-    start = ticks()
-    while ticks() < start + 20:
-        daemon.assert_alive()
-        time.sleep(0.01)
-
-
 def test_run_timeout(session):
     with pytest.raises(tf.errors.DeadlineExceededError):
         session.run(*endless(), options=v1.RunOptions(timeout_in_ms=200))
@@ -194,7 +182,7 @@ def test_session_timeout(graphrund):
 def test_close_cancels_a_run_that_stalls_no_other(graphrund, session):
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(session.run, *endless())
-        wait_until_computing(graphrund)
+        graphrund.await_computing()
         with tf.Graph().as_default(), remote_session(graphrund) as other:
             assert_usable(other)
         assert not running.done()

@@ -15,8 +15,7 @@ def served(tmp_path_factory):
     versions = tmp_path_factory.mktemp("versions")
     model = serving_rows.tiny_model(versions / "1")
     daemon = Daemon("--http", "127.0.0.1:0", "--model", f"m={versions}")
-    http_address = daemon.http_address
-    yield model, replays.Inference(daemon.address, http_address, "m", model.graph, model.x)
+    yield model, replays.Inference(daemon.address, daemon.http_address, "m", model.graph, model.x)
     daemon.stop()
 
 

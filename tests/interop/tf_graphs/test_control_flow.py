@@ -1,13 +1,12 @@
 """Functions, conditionals and loops, in both of TensorFlow's forms, against TensorFlow itself."""
 
-import threading
-
 import numpy as np
 import pytest
 import tensorflow as tf
 from tensorflow.python.ops import control_flow_util
 
 import native
+from daemons import PATIENCE_S
 from differential import assert_same, case, local_session, remote_session
 from native import refused, v1
 
@@ -203,10 +202,12 @@ def test_an_endless_loop_obeys_deadlines_and_closing(graphrund, stubs):
     request = native.run_request(session, "endless", {})
     with refused("DEADLINE_EXCEEDED"):
         stubs.stub.Run(request, timeout=0.05)
-    close = native.pb.CloseSessionRequest(session=session)
-    threading.Timer(0.2, stubs.stub.CloseSession, [close]).start()
+
+    running = stubs.stub.Run.future(request, timeout=4 * PATIENCE_S)
+    graphrund.await_computing()
+    stubs.stub.CloseSession(native.pb.CloseSessionRequest(session=session))
     with refused("CANCELLED"):
-        stubs.stub.Run(request, timeout=20)
+        running.result()
 
 
 def test_malformed_loops_are_refused(stubs, form):

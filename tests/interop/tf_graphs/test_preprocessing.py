@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-import graphrun
 from differential import assert_same, case, local_session, op, remote_session, sample
 
 io, raw, v1 = tf.io, tf.raw_ops, tf.compat.v1
@@ -352,9 +351,8 @@ def test_keras_layers_in_a_graph(graphrund, exported):
         compare_sessions(graphrund, tf.nest.flatten(model.serve(x)), {x: rows})
 
 
-def test_keras_layers_in_a_saved_model(graphrund, exported):
+def test_keras_layers_in_a_saved_model(client, exported):
     folder, rows, wanted = exported
-    with graphrun.connect(graphrund.address) as client:
-        given = client.load(folder).run(list(wanted), {"x": rows})
+    given = client.load(folder).run(list(wanted), {"x": rows})
     for got, want in zip(given, wanted.values(), strict=True):
         assert_same(got, want)

@@ -126,8 +126,8 @@ typedef struct peer {
     int orders, answers;
 } peer;
 
-/* It connects to the address that it is sent, or privately for "", puts a tensor, answers with its
- * address and the handle's id, and waits to be killed. */
+/* For each address that it is sent, or "" for a private daemon, it connects, puts a tensor, and
+ * answers with its address and the handle's id. That is "" if the lease has already run out. */
 static peer fork_peer(int64_t grace_ms)
 {
     int orders[2], answers[2];
@@ -135,15 +135,19 @@ static peer fork_peer(int64_t grace_ms)
     pid_t pid = fork();
     if (pid)
         return (peer){ pid, orders[1], answers[0] };
-    char text[2][TEXT_BYTES];
-    ck_assert(read(orders[0], text[0], TEXT_BYTES) > 0);
-    grun_client *client =
-        grun_test_connect(*text[0] ? text[0] : NULL, (grun_client_options){ .grace_ms = grace_ms });
-    snprintf(text[0], TEXT_BYTES, "%s", grun_client_address(client));
-    snprintf(text[1], TEXT_BYTES, "%s", id_of(put(client)));
-    ck_assert(write(answers[1], text, sizeof text) == sizeof text);
-    for (;;)
-        pause();
+    for (;;) {
+        char text[2][TEXT_BYTES] = { 0 };
+        ck_assert(read(orders[0], text[0], TEXT_BYTES) > 0);
+        grun_client *client = grun_test_connect(*text[0] ? text[0] : NULL,
+                                                (grun_client_options){ .grace_ms = grace_ms });
+        grun_array array = grun_test_array("f32[]");
+        grun_handle *handle;
+        grun_error err;
+        snprintf(text[0], TEXT_BYTES, "%s", grun_client_address(client));
+        if (grun_handle_put(client, &array, NULL, &handle, &err) == GRUN_OK)
+            snprintf(text[1], TEXT_BYTES, "%s", id_of(handle));
+        ck_assert(write(answers[1], text, sizeof text) == sizeof text);
+    }
 }
 
 static void ask_peer(peer other, const char *address, char answer[2][TEXT_BYTES])
@@ -162,9 +166,14 @@ GRUN_TEST(a_lease_is_renewed_until_its_client_is_killed)
     peer other = fork_peer(1000);
     grun_client *host = grun_test_connect(NULL, (grun_client_options){ 0 });
     char answer[2][TEXT_BYTES];
-    ask_peer(other, grun_client_address(host), answer);
-    sleep(2);
-    ck_assert(exists(host, answer[1]));
+    /* Only renewal lets a lease outlive its grace period. One that a stalled machine fails to renew
+     * rightly ends, so the peer may take another. */
+    int tries = 0;
+    do {
+        ck_assert_int_lt(tries++, 10);
+        ask_peer(other, grun_client_address(host), answer);
+        sleep(2);
+    } while (!*answer[1] || !exists(host, answer[1]));
     kill_peer(other);
     AWAIT(!exists(host, answer[1]));
 }

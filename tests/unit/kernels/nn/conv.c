@@ -1,5 +1,6 @@
 /* Convolution and its gradients against their definitions. */
 #include <float.h>
+#include <math.h>
 
 #include "tests/unit/kernels/nn/reference.h"
 
@@ -60,6 +61,7 @@ typedef struct layer {
     int64_t groups, inputs, outputs; /* the last two in each group */
     grun_window window;
     bool non_finite;
+    bool squares_of_4; /* Winograd's, which round more than a plain sum */
 } layer;
 
 typedef struct problem {
@@ -124,6 +126,11 @@ static grun_tensor sum_terms(const layer *l, const problem *p, const grun_tensor
     return sums;
 }
 
+/* A plain sum over a 3x3 filter has 9 terms for each input. At the corner of a square of 4, the
+ * transforms magnify the rounding of a sum over the inputs by the sum over the six points of
+ * (A * |G| * |B|)^2, which is 24.5. For a square of 2 it is 5. */
+#define CORNER_GAIN (24.5 / 9)
+
 static void check_conv(layer l)
 {
     problem p = problem_of(&l);
@@ -131,8 +138,9 @@ static void check_conv(layer l)
     if (l.non_finite)
         add_non_finite(&in[grun_random_int(0, 2) == 0]);
     grun_tensor sums = sum_terms(&l, &p, in, RESULT);
+    double terms = (double)(p.taps * l.inputs) * (l.squares_of_4 ? CORNER_GAIN : 1);
     check_product((grun_trial){ &grun_op_conv, &p.attrs, in }, &p.attrs.epilogue, &sums,
-                  p.taps * l.inputs);
+                  (int64_t)terms);
 }
 
 static void check_gradient(const grun_trial *trial, const grun_tensor *sums, int64_t terms)
@@ -210,34 +218,16 @@ GRUN_TEST_ROWS(random_filter_gradients, floats)
         check_filter_gradient(random_layer(floats[_i], round % 4 == 0));
 }
 
-#define SQUARE(stride)                            \
+#define WINDOW(rank, padding, ...)                \
     {                                             \
-        2, GRUN_PADDING_SAME, { stride, stride }, \
-        {                                         \
-            1, 1                                  \
-        }                                         \
+        rank, GRUN_PADDING_##padding, __VA_ARGS__ \
     }
-#define DILATED                         \
-    {                                   \
-        2, GRUN_PADDING_SAME, { 1, 1 }, \
-        {                               \
-            2, 2                        \
-        }                               \
-    }
-#define CUBE(stride, dilation)                  \
-    {                                           \
-        3, GRUN_PADDING_SAME, { stride, 1, 1 }, \
-        {                                       \
-            dilation, 1, 1                      \
-        }                                       \
-    }
-#define PADDED(top, left, bottom, right)                             \
-    {                                                                \
-        2, GRUN_PADDING_EXPLICIT, { 1, 1 }, { 1, 1 }, { top, left }, \
-        {                                                            \
-            bottom, right                                            \
-        }                                                            \
-    }
+#define SQUARE(stride) WINDOW(2, SAME, { stride, stride }, { 1, 1 })
+#define DILATED WINDOW(2, SAME, { 1, 1 }, { 2, 2 })
+#define CUBE(stride, dilation) WINDOW(3, SAME, { stride, 1, 1 }, { dilation, 1, 1 })
+#define PADDED(top, left, bottom, right) \
+    WINDOW(2, EXPLICIT, { 1, 1 }, { 1, 1 }, { top, left }, { bottom, right })
+#define PADDED_CUBE WINDOW(3, EXPLICIT, { 2, 1, 1 }, { 1, 1, 1 }, { 1, 1, 1 }, { 1, 1, 1 })
 
 /* Each is large enough to reach a path that small ones do not. */
 static const layer large_layers[] = {
@@ -276,24 +266,17 @@ static const layer large_layers[] = {
     /* Winograd's squares of 2 and of 4, in shared chunks and in a thread's own. */
     { GRUN_F32, 1, { 9, 11 }, { 3, 3 }, 1, 35, 70, SQUARE(1) },
     { GRUN_F32, 1, { 25, 30 }, { 3, 3 }, 1, 25, 18, SQUARE(1) },
-    { GRUN_F32, 1, { 25, 30 }, { 3, 3 }, 1, 64, 17, SQUARE(1) },
+    { GRUN_F32, 1, { 25, 30 }, { 3, 3 }, 1, 64, 17, SQUARE(1), .squares_of_4 = true },
     { GRUN_F32, 2, { 9, 8 }, { 3, 3 }, 3, 35, 19, SQUARE(1) },
-    { GRUN_F32, 1, { 24, 22 }, { 3, 3 }, 2, 72, 24, SQUARE(1) },
-    { GRUN_F32, 1, { 4, 22, 23 }, { 3, 3, 3 }, 1, 25, 16, CUBE(1, 1) },
+    { GRUN_F32, 1, { 24, 22 }, { 3, 3 }, 2, 72, 24, SQUARE(1), .squares_of_4 = true },
+    { GRUN_F32, 1, { 4, 22, 23 }, { 3, 3, 3 }, 1, 25, 16, CUBE(1, 1), .squares_of_4 = true },
     { GRUN_F32, 2, { 5, 8, 7 }, { 2, 3, 3 }, 2, 18, 17, CUBE(2, 1) },
     { GRUN_F32, 1, { 5, 7, 8 }, { 3, 3, 3 }, 1, 20, 16, CUBE(1, 2) },
     { GRUN_F32, 1, { 8, 8 }, { 3, 3 }, 1, 520, 33, SQUARE(1) },
     { GRUN_F32, 5, { 14, 13 }, { 3, 3 }, 1, 32, 32, PADDED(0, 3, 2, 0) },
-    { GRUN_F32, 1, { 27, 26 }, { 3, 3 }, 1, 64, 40, SQUARE(1) },
-    { GRUN_F32, 2, { 41, 38 }, { 3, 3 }, 1, 33, 32, PADDED(0, 0, 0, 0) },
-    { GRUN_F32,
-      1,
-      { 3, 9, 9 },
-      { 1, 3, 3 },
-      1,
-      32,
-      32,
-      { 3, GRUN_PADDING_EXPLICIT, { 2, 1, 1 }, { 1, 1, 1 }, { 1, 1, 1 }, { 1, 1, 1 } } },
+    { GRUN_F32, 1, { 27, 26 }, { 3, 3 }, 1, 64, 40, SQUARE(1), .squares_of_4 = true },
+    { GRUN_F32, 2, { 41, 38 }, { 3, 3 }, 1, 33, 32, PADDED(0, 0, 0, 0), .squares_of_4 = true },
+    { GRUN_F32, 1, { 3, 9, 9 }, { 1, 3, 3 }, 1, 32, 32, PADDED_CUBE },
 };
 
 GRUN_TEST_ROWS(cancelled, large_layers)
@@ -317,4 +300,26 @@ GRUN_TEST_ROWS(large, large_layers)
     check_filter_gradient(l);
     l.non_finite = true;
     check_conv(l);
+}
+
+/* A bound on each element has to allow for the tails, but the mean over many is sharp. A plain sum
+ * of n such terms is off by n / 20 epsilons, and no part of a square is worse than its corner. */
+GRUN_TEST(squares_of_4_round_no_worse_than_predicted)
+{
+    layer l = { GRUN_F32, 1, { 42, 42 }, { 3, 3 }, 1, 32, 32, PADDED(0, 0, 0, 0) };
+    problem p = problem_of(&l);
+    grun_tensor in[] = { random_operand(GRUN_F32, p.image), random_operand(GRUN_F32, p.filter) };
+    grun_tensor sums = sum_terms(&l, &p, in, RESULT), got;
+    grun_trial trial = { &grun_op_conv, &p.attrs, in, 2, .constants = GRUN_INPUT(1) };
+    int64_t count = grun_shape_count(&p.result);
+    double most = CORNER_GAIN * (double)(p.taps * l.inputs) / 20 * FLT_EPSILON;
+    GRUN_EACH_ISA (isa) {
+        grun_error err;
+        GRUN_EXPECT_OK(grun_trial_run(&trial, &got, &err), &err);
+        double squares = 0;
+        for (int64_t i = 0; i < count; i++)
+            squares += pow(element(&got, i) - element(&sums, i), 2);
+        double error = sqrt(squares / (double)count);
+        GRUN_EXPECT(error < most, "off by %g on %s, and not %g", error, grun_isa_text(isa), most);
+    }
 }

@@ -44,9 +44,9 @@ GRUN_TEST_LOOP(rows_of_any_length, 2 * GRUN_COUNT(lengths))
     /* The last row comes out the same by itself. */
     grun_tensor all, alone;
     grun_error err;
-    GRUN_EXPECT(grun_trial_run(&trial, &all, &err) == GRUN_OK, "%s", err.message);
+    GRUN_EXPECT_OK(grun_trial_run(&trial, &all, &err), &err);
     size_t row_bytes = (size_t)length * sizeof(float), last = (size_t)(rows - 1) * row_bytes;
     in[0] = (grun_tensor){ GRUN_F32, GRUN_SHAPE(1, length), (char *)in->data + last };
-    GRUN_EXPECT(grun_trial_run(&trial, &alone, &err) == GRUN_OK, "%s", err.message);
+    GRUN_EXPECT_OK(grun_trial_run(&trial, &alone, &err), &err);
     ck_assert_mem_eq(alone.data, (char *)all.data + last, row_bytes);
 }

@@ -52,8 +52,8 @@ GRUN_TEST_LOOP(groups_in_either_layout, 2 * GRUN_COUNT(layouts))
     double mean = grun_random_bool() ? 1e4 : 0;
     grun_tensor in[] = {
         grun_random_tensor_in(GRUN_F32, shape, mean - 1, mean + 1),
-        grun_random_tensor_in(GRUN_F32, GRUN_SHAPE(l.channels), -1, 1),
-        grun_random_tensor_in(GRUN_F32, GRUN_SHAPE(l.groups), -1, 1),
+        grun_random_tensor(GRUN_F32, GRUN_SHAPE(l.channels)),
+        grun_random_tensor(GRUN_F32, GRUN_SHAPE(l.groups)),
     };
     *(float *)in->data = NAN; /* which spoils its own group alone */
     grun_tensor want = reference(l, &attrs, in);
@@ -73,11 +73,9 @@ GRUN_TEST_LOOP(bounds_hold_zero_and_keep_nan, 3 * GRUN_COUNT(counts))
     grun_tensor want[] = { grun_test_tensor(GRUN_F32, (grun_shape){ 0 }),
                            grun_test_tensor(GRUN_F32, (grun_shape){ 0 }) };
     float *low = want[0].data, *high = want[1].data;
-    *low = *high = 0;
     for (int64_t i = 0; i < count; i++) {
         *low = x[i] < *low || isnan(x[i]) ? x[i] : *low;
         *high = x[i] > *high || isnan(x[i]) ? x[i] : *high;
     }
-    grun_check_trial(&(grun_trial){ &grun_op_bounds, NULL, &in, 1, 2 }, want,
-                     (grun_tolerance){ 0 });
+    grun_check_trial(&(grun_trial){ &grun_op_bounds, NULL, &in, 1, 2 }, want, GRUN_EXACT);
 }
