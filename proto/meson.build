@@ -1,7 +1,7 @@
 # The C for proto/X.proto is generated in the build directory, and included as "proto/X.pb-c.h".
 # Each protocol is a library of its own, so that a program links only those that it speaks.
 protoc_command = [
-  find_program('protoc-c'),
+  find_program('protoc-c', 'protoc'),
   '--proto_path=@SOURCE_ROOT@',
   '--c_out=@BUILD_ROOT@',
   '@INPUT@',

@@ -2,7 +2,6 @@
 #include "client/transport/channel.h"
 
 #include <assert.h>
-#include <grpc/support/log.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +10,7 @@
 #include "client/transport/pass.h"
 #include "client/transport/thread.h"
 #include "common/id.h"
+#include "common/rpc/log.h"
 #include "common/rpc/spin.h"
 #include "common/rpc/transport.h"
 
@@ -49,11 +49,6 @@ struct grun_channel {
     void *methods[]; /* registered with gRPC, in the order of the service */
 };
 
-static void discard_log(gpr_log_func_args *line)
-{
-    (void)line;
-}
-
 static bool forked;
 
 static void note_fork(void)
@@ -70,7 +65,7 @@ bool grun_is_forked(void)
 static void start_grpc(void)
 {
     if (!getenv("GRPC_VERBOSITY"))
-        gpr_set_log_function(discard_log);
+        grun_grpc_log_nothing();
     pthread_atfork(NULL, NULL, note_fork);
     grpc_init();
 }

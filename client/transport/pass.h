@@ -2,9 +2,9 @@
 #pragma once
 
 #include <graphrun.h>
-#include <grpc/grpc_security.h>
 
 #include "common/rpc/address.h"
+#include "common/rpc/credentials.h"
 #include "common/rpc/tls.h"
 
 /* All zeros is a plain connection with no token. */

@@ -9,8 +9,25 @@ rpc_sources = files(
   'transport.c',
   'tray.c',
 )
-rpc_deps = [common_dep, native_proto_dep, dependency('grpc'), dependency('gpr')]
-rpc_deps += dependency('openssl')
+grpc_deps = [dependency('grpc', include_type: 'system'), dependency('gpr', include_type: 'system')]
+rpc_deps = [common_dep, native_proto_dep, grpc_deps, dependency('openssl')]
+
+if cc.has_function('gpr_set_log_function', dependencies: grpc_deps)
+  rpc_sources += files('log_gpr.c')
+else
+  add_languages('cpp', native: false)
+  rpc_deps += declare_dependency(
+    link_with: static_library(
+      'log_shim',
+      'log_abseil.cc',
+      include_directories: includes,
+      dependencies: [
+        dependency('absl_log_initialize', include_type: 'system'),
+        dependency('absl_log_sink_registry', include_type: 'system'),
+      ],
+    ),
+  )
+endif
 
 rpc_dep = declare_dependency(
   link_with: static_library('rpc', rpc_sources, dependencies: rpc_deps),

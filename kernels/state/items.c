@@ -72,7 +72,7 @@ grun_status grun_items_put(grun_items *items, int64_t index, const grun_tensor *
     if ((size_t)index >= items->slots.count)
         GRUN_TRY(grun_items_resize(items, index + 1, err));
     grun_tensor *slot = &items->slots.items[index];
-    GRUN_SCOPED(grun_tensor) old = GRUN_MOVE(*slot);
+    GRUN_SCOPED(grun_tensor) __attribute__((unused)) old = GRUN_MOVE(*slot);
     if (!element->buffer)
         return grun_tensor_copy(slot, element, err);
     *slot = grun_tensor_ref(element);

@@ -2,13 +2,13 @@
  * no decoding. It echoes /bench.Floor/Echo, and tells a TensorFlow session that all went well. It
  * exits when its standard input closes. */
 #include <grpc/byte_buffer.h>
-#include <grpc/grpc_security.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "common/rpc/credentials.h"
 #include "common/rpc/transport.h"
 #include "server/api/grpc/locks.h"
 

@@ -1,9 +1,9 @@
 /* Taking a caller's papers from gRPC and from libmicrohttpd, and showing them at a door. */
 #pragma once
 
-#include <grpc/grpc_security.h>
 #include <microhttpd.h>
 
+#include "common/rpc/credentials.h"
 #include "server/api/access/gate.h"
 
 /* grun_door_admit(), for a call that has just arrived. */

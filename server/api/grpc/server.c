@@ -3,10 +3,10 @@
 
 #include <assert.h>
 #include <errno.h>
-#include <grpc/support/log.h>
 #include <semaphore.h>
 #include <stdlib.h>
 
+#include "common/rpc/log.h"
 #include "common/rpc/transport.h"
 #include "server/api/grpc/call.h"
 #include "server/api/grpc/channel.h"
@@ -50,11 +50,9 @@ struct grun_server {
     sem_t no_arrivals, no_connections; /* each wing posts once */
 };
 
-static void log_for_grpc(gpr_log_func_args *args)
+static void log_for_grpc(bool is_error, const char *message)
 {
-    /* Its other severities appear only if GRPC_VERBOSITY asks for them. */
-    grun_log_event(args->severity == GPR_LOG_SEVERITY_ERROR ? GRUN_LOG_ERROR : GRUN_LOG_INFO,
-                   "grpc", NULL, "%s", args->message);
+    grun_log_event(is_error ? GRUN_LOG_ERROR : GRUN_LOG_INFO, "grpc", NULL, "%s", message);
 }
 
 static grun_status choose_arguments(const grun_server_options *options, grun_channel_arguments *out,
@@ -103,7 +101,7 @@ grun_status grun_server_new(const grun_service *services, size_t service_count,
     GRUN_AUTO(grun_server) server = calloc(1, sizeof *server);
     if (!server)
         return grun_no_memory(err, "the server");
-    gpr_set_log_function(log_for_grpc);
+    grun_grpc_log_to(log_for_grpc);
     grun_locks_skip_checks();
     grpc_init();
     sem_init(&server->no_arrivals, 0, 0);
