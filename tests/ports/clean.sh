@@ -40,7 +40,7 @@ bootstrap() {
     cp -rLT /usr/local/share/ca-certificates "$root/usr/local/share/ca-certificates"
     echo force-unsafe-io >"$root/etc/dpkg/dpkg.cfg.d/throwaway"
     echo 'user ALL=(ALL) NOPASSWD: ALL' >"$root/etc/sudoers.d/user"
-    chroot "$root" update-ca-certificates >/dev/null
+    chroot "$root" update-ca-certificates &>/dev/null
     chroot "$root" useradd --create-home --shell /bin/bash user
 }
 

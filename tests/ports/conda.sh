@@ -5,7 +5,8 @@ set -euo pipefail
 folder=build/conda
 grpc=$PWD/build/ports/libgrpc
 protobuf=$PWD/build/ports/protobuf-c
-(($#)) || set -- tests/interop/test_{daemon,grpc_transport,hatch,native_runs,tf_session,tls}.py
+(($#)) || set -- tests/interop/{operations/test_{daemon,metrics,tls},serving/test_grpc_transport}.py \
+    tests/interop/sessions/test_{hatch,native_runs,tf_session}.py
 
 command -v micromamba >/dev/null || { echo "This needs micromamba on the PATH." >&2 && exit 1; }
 # Each has a prefix of its own, or the older of their two protobufs would hold the other back.
@@ -42,4 +43,5 @@ if [[ ! -f $folder/build.ninja ]]; then
 fi
 meson compile -C $folder -j "${JOBS:-0}"
 meson test -C $folder --no-rebuild --print-errorlogs
-GRAPHRUN_BUILD=$PWD/$folder .venv/bin/pytest -q "$@"
+# NumPy would load the system's C++ library first.
+LD_PRELOAD=$grpc/lib/libstdc++.so.6 GRAPHRUN_BUILD=$PWD/$folder .venv/bin/pytest -q "$@"
