@@ -8,15 +8,9 @@
 
 #define MOST_PARTIAL_INPUTS 16
 
-/* See compose/quantise.h. */
-static bool is_stand_in(const grun_op *op)
-{
-    return op->elementwise && !op->prepare;
-}
-
 bool grun_can_compute(const grun_infer *call)
 {
-    if (is_stand_in(call->op))
+    if (grun_is_stand_in(call->op))
         return false;
     for (int i = 0; i < call->inputs; i++)
         if (!grun_fact_known(&call->in[i]))
@@ -116,12 +110,6 @@ static bool is_unknown(const grun_fact *fact, size_t i)
     return !fact->data || fact->unknown >> i & 1;
 }
 
-/* Whether an input says where elements go, so that it must be known in full. */
-static bool steers(const grun_op *op, int input)
-{
-    return (op->value_inputs | op->index_inputs) & GRUN_INPUT(input);
-}
-
 static bool can_compute_in_part(const grun_infer *call)
 {
     const grun_op *op = call->op;
@@ -131,11 +119,11 @@ static bool can_compute_in_part(const grun_infer *call)
     bool any_known = false;
     for (int i = 0; i < call->inputs; i++) {
         const grun_fact *in = &call->in[i];
-        if (!fits_partial(in) || (steers(op, i) && !grun_fact_known(in)))
+        if (!fits_partial(in) || (grun_input_steers(op, i) && !grun_fact_known(in)))
             return false;
-        if (!op->elementwise && !steers(op, i) && in->dtype != call->out->dtype)
+        if (!op->elementwise && !grun_input_steers(op, i) && in->dtype != call->out->dtype)
             return false;
-        any_known |= in->data && !steers(op, i);
+        any_known |= in->data && !grun_input_steers(op, i);
     }
     return any_known;
 }
@@ -149,7 +137,7 @@ static bool evaluate_stand_ins(const grun_infer *call, bool masks, grun_tensor *
     for (int i = 0; i < call->inputs; i++) {
         const grun_fact *in = &call->in[i];
         tensors[i] = grun_fact_view(in);
-        if (steers(call->op, i))
+        if (grun_input_steers(call->op, i))
             continue;
         tensors[i].data = elements[i];
         tensors[i].buffer = NULL;
@@ -189,7 +177,7 @@ static uint64_t unknown_elements(const grun_infer *call, size_t count)
 
 void grun_compute_in_part(grun_infer *call)
 {
-    if (is_stand_in(call->op) || !can_compute_in_part(call))
+    if (grun_is_stand_in(call->op) || !can_compute_in_part(call))
         return;
     size_t count = (size_t)grun_shape_count(&call->out->shape);
     uint64_t all = count ? UINT64_MAX >> (64 - count) : 0;

@@ -6,6 +6,18 @@
 /* Results up to this size are computed whenever their inputs are known. */
 #define GRUN_SMALL_RESULT_BYTES ((size_t)1024)
 
+/* Whether an op has no kernel, since a pass is to spell it out: see compose/quantise.h. */
+static inline bool grun_is_stand_in(const grun_op *op)
+{
+    return op->elementwise && !op->prepare;
+}
+
+/* Whether an input says where elements go, so that it must be known in full. */
+static inline bool grun_input_steers(const grun_op *op, int input)
+{
+    return input < 32 && (op->value_inputs | op->index_inputs) & GRUN_INPUT(input);
+}
+
 /* Whether the op has no effect, and every input is known. */
 bool grun_can_compute(const grun_infer *call);
 

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "server/compile/compose/arithmetic.h"
+
 grun_value *grun_ir_relu(grun_ir *ir, grun_value *x)
 {
     return GRUN_EMIT(ir, max, x, grun_ir_like(ir, x, 0));

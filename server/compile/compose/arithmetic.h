@@ -32,6 +32,14 @@ static inline grun_value *grun_ir_plus(grun_ir *ir, grun_value *x, double term)
     return GRUN_EMIT(ir, add, x, grun_ir_like(ir, x, term));
 }
 
+/* a + b, of which either may be NULL. */
+static inline grun_value *grun_ir_sum_of(grun_ir *ir, grun_value *a, grun_value *b)
+{
+    if (a && b)
+        return GRUN_EMIT(ir, add, a, b);
+    return a ? a : b;
+}
+
 static inline grun_value *grun_ir_is_negative(grun_ir *ir, grun_value *x)
 {
     return GRUN_EMIT(ir, less, x, grun_ir_like(ir, x, 0));

@@ -14,16 +14,6 @@ enum {
     SIZE
 };
 
-grun_value *grun_ir_extent(grun_ir *ir, grun_value *x, int axis)
-{
-    const grun_shape *shape = &x->fact.shape;
-    if (axis < 0 && shape->rank + axis >= 0)
-        axis += shape->rank;
-    if (axis >= 0 && axis < shape->rank && shape->dims[axis] >= 0)
-        return GRUN_INTS(ir, shape->dims[axis]);
-    return grun_ir_sizes(ir, x, GRUN_INTS(ir, axis));
-}
-
 grun_value *grun_ir_unpack(grun_ir *ir, grun_value *x, int64_t parts)
 {
     int64_t width = x->fact.shape.rank == 3 ? x->fact.shape.dims[2] : GRUN_UNKNOWN_DIM;
@@ -33,8 +23,8 @@ grun_value *grun_ir_unpack(grun_ir *ir, grun_value *x, int64_t parts)
                             grun_shape_text(&x->fact.shape).text, parts);
     grun_value *count = GRUN_INTS(ir, parts);
     return GRUN_EMIT(ir, reshape, x,
-                     GRUN_JOIN_EXTENTS(ir, grun_ir_extent(ir, x, 0), grun_ir_extent(ir, x, 1),
-                                       count, GRUN_EMIT(ir, div, grun_ir_extent(ir, x, 2), count)));
+                     GRUN_JOIN(ir, grun_ir_extent(ir, x, 0), grun_ir_extent(ir, x, 1), count,
+                               GRUN_EMIT(ir, div, grun_ir_extent(ir, x, 2), count)));
 }
 
 grun_value *grun_ir_split_heads(grun_ir *ir, grun_value *x, int64_t heads)
@@ -46,9 +36,9 @@ grun_value *grun_ir_join_heads(grun_ir *ir, grun_value *x)
 {
     grun_value *width =
         GRUN_EMIT(ir, mul, grun_ir_extent(ir, x, HEADS), grun_ir_extent(ir, x, SIZE));
-    return GRUN_EMIT(ir, reshape, GRUN_EMIT(ir, transpose, x, GRUN_INTS(ir, 0, 2, 1, 3)),
-                     GRUN_JOIN_EXTENTS(ir, grun_ir_extent(ir, x, BATCH),
-                                       grun_ir_extent(ir, x, SEQUENCE), width));
+    return GRUN_EMIT(
+        ir, reshape, GRUN_EMIT(ir, transpose, x, GRUN_INTS(ir, 0, 2, 1, 3)),
+        GRUN_JOIN(ir, grun_ir_extent(ir, x, BATCH), grun_ir_extent(ir, x, SEQUENCE), width));
 }
 
 /* a @ b. Each head of `b` is repeated for those of `a` that share it, as fused attention undoes. */
@@ -69,10 +59,9 @@ static grun_value *grouped_product(grun_ir *ir, grun_value *a, grun_value *b, bo
     grun_value *sharers = GRUN_EMIT(ir, div, heads, grun_ir_extent(ir, b, HEADS));
     grun_value *repeated =
         GRUN_EMIT(ir, expand, GRUN_EMIT(ir, expand_dims, b, grun_ir_int(ir, HEADS + 1)),
-                  GRUN_JOIN_EXTENTS(ir, sharers, GRUN_INTS(ir, 1, 1)));
-    grun_value *shape =
-        GRUN_JOIN_EXTENTS(ir, grun_ir_extent(ir, b, BATCH), heads, grun_ir_extent(ir, b, SEQUENCE),
-                          grun_ir_extent(ir, b, SIZE));
+                  GRUN_JOIN(ir, sharers, GRUN_INTS(ir, 1, 1)));
+    grun_value *shape = GRUN_JOIN(ir, grun_ir_extent(ir, b, BATCH), heads,
+                                  grun_ir_extent(ir, b, SEQUENCE), grun_ir_extent(ir, b, SIZE));
     return GRUN_EMIT_WITH(ir, matmul, &attrs, a, GRUN_EMIT(ir, reshape, repeated, shape));
 }
 
@@ -101,12 +90,6 @@ grun_value *grun_ir_after_past(grun_ir *ir, grun_value *past, grun_value *x)
     return past ? GRUN_EMIT(ir, concat, grun_ir_int(ir, SEQUENCE), past, x) : x;
 }
 
-grun_value *grun_ir_places(grun_ir *ir, grun_value *x, int axis)
-{
-    return GRUN_EMIT(ir, range, grun_ir_int(ir, 0), grun_ir_only(ir, grun_ir_extent(ir, x, axis)),
-                     grun_ir_int(ir, 1));
-}
-
 grun_value *grun_ir_attention_window(grun_ir *ir, grun_value *scores, grun_value *offset,
                                      int64_t before, int64_t after)
 {
@@ -132,10 +115,10 @@ grun_value *grun_ir_rotate_pairs(grun_ir *ir, grun_value *x, grun_value *cos, gr
     grun_value *dims = grun_ir_dims(ir, x), *pairs = grun_ir_extent(ir, cos, 3);
     grun_value *outer = GRUN_EMIT(ir, slice, dims, GRUN_INTS(ir, 0), GRUN_INTS(ir, 3));
     grun_value *paired = GRUN_EMIT(ir, reshape, x,
-                                   interleaved ? GRUN_JOIN_EXTENTS(ir, outer, pairs, two)
-                                               : GRUN_JOIN_EXTENTS(ir, outer, two, pairs));
-    grun_value *in[] = { paired, axis }, *member[2];
-    grun_ir_add(ir, &(grun_ir_call){ &grun_op_split, .in = in, .inputs = 2, .outputs = 2 }, member);
+                                   interleaved ? GRUN_JOIN(ir, outer, pairs, two)
+                                               : GRUN_JOIN(ir, outer, two, pairs));
+    grun_value *member[2];
+    grun_ir_split(ir, paired, axis, NULL, 2, member);
     cos = GRUN_EMIT(ir, expand_dims, cos, axis);
     sin = GRUN_EMIT(ir, expand_dims, sin, axis);
     grun_value *first =

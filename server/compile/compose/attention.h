@@ -7,12 +7,6 @@
 
 #include "server/compile/ir.h"
 
-/* Dimension `axis` of `x`, as an int64 vector of one element. */
-grun_value *grun_ir_extent(grun_ir *ir, grun_value *x, int axis);
-
-/* A shape made of such vectors. */
-#define GRUN_JOIN_EXTENTS(ir, ...) GRUN_EMIT(ir, concat, grun_ir_int(ir, 0), __VA_ARGS__)
-
 /* [a, b, parts * size] -> [a, b, parts, size] */
 grun_value *grun_ir_unpack(grun_ir *ir, grun_value *x, int64_t parts);
 
@@ -32,9 +26,6 @@ grun_value *grun_ir_attend(grun_ir *ir, grun_value *weights, grun_value *value);
 
 /* Keys or values after those of earlier steps, which may be NULL. */
 grun_value *grun_ir_after_past(grun_ir *ir, grun_value *past, grun_value *x);
-
-/* int64: 0, 1, ... for each place along an axis of `x`. */
-grun_value *grun_ir_places(grun_ir *ir, grun_value *x, int axis);
 
 /* Bool [..., queries, keys]: whether a key of `scores` lies at most `before` places before a query
  * and `after` places after it. A negative bound is none, and with neither the result is NULL. The

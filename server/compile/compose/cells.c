@@ -1,8 +1,8 @@
 /* The simple, GRU and LSTM cells. */
 #include <string.h>
 
-#include "kernels/nn/nn.h"
 #include "server/compile/compose/activations.h"
+#include "server/compile/compose/arithmetic.h"
 #include "server/compile/compose/compose.h"
 #include "server/compile/compose/recurrent.h"
 
@@ -14,19 +14,6 @@ enum {
     PEEPHOLES,
     WEIGHTS = PEEPHOLES + 3
 };
-
-static grun_value *product(grun_ir *ir, grun_value *x, grun_value *kernel)
-{
-    return GRUN_EMIT_WITH(ir, matmul, &(grun_matmul_attrs){ 0 }, x, kernel);
-}
-
-/* Either may be NULL. */
-static grun_value *plus(grun_ir *ir, grun_value *a, grun_value *b)
-{
-    if (a && b)
-        return GRUN_EMIT(ir, add, a, b);
-    return a ? a : b;
-}
 
 static grun_value *complement(grun_ir *ir, grun_value *x)
 {
@@ -41,19 +28,12 @@ static grun_value *apply(grun_ir *ir, const grun_cell_function *function, double
     return function->apply ? function->apply(ir, x, function->context) : x;
 }
 
-static void split(grun_ir *ir, grun_value *x, int count, grun_value **parts)
-{
-    grun_value *in[] = { x, grun_ir_int(ir, -1) };
-    grun_ir_add(ir, &(grun_ir_call){ &grun_op_split, .in = in, .inputs = 2, .outputs = count },
-                parts);
-}
-
 /* Splits `x` into gates that lie in the order `from`, and stores them in the order `to`. */
 static void split_gates(grun_ir *ir, grun_value *x, const char *from, const char *to,
                         grun_value **gates)
 {
     grun_value *parts[GRUN_MOST_GATES];
-    split(ir, x, (int)strlen(from), parts);
+    grun_ir_split(ir, x, grun_ir_int(ir, -1), NULL, (int)strlen(from), parts);
     for (int i = 0; to[i]; i++)
         gates[i] = parts[strchr(from, to[i]) - from];
 }
@@ -63,7 +43,7 @@ static void simple_step(const void *context, grun_ir *ir, grun_value *x, grun_va
 {
     const grun_gating *gating = context;
     state[0] = apply(ir, &gating->candidate, gating->clip,
-                     plus(ir, product(ir, state[0], weights[KERNEL]), x));
+                     grun_ir_sum_of(ir, grun_ir_matmul(ir, state[0], weights[KERNEL]), x));
 }
 
 static void gru_step(const void *context, grun_ir *ir, grun_value *x, grun_value *const *weights,
@@ -77,31 +57,31 @@ static void gru_step(const void *context, grun_ir *ir, grun_value *x, grun_value
     const grun_gating *gating = context;
     grun_value *h = state[0], *fed[3], *fed_back[3];
     split_gates(ir, x, gating->order, "zrh", fed);
-    grun_value *sums = product(ir, h, weights[KERNEL]);
+    grun_value *sums = grun_ir_matmul(ir, h, weights[KERNEL]);
     if (gating->resets_after)
         split_gates(ir, sums, gating->order, "zrh", fed_back);
     else
-        split(ir, sums, 2, fed_back);
+        grun_ir_split(ir, sums, grun_ir_int(ir, -1), NULL, 2, fed_back);
     grun_value *gates[2];
     for (int i = UPDATE; i <= RESET; i++)
-        gates[i] = apply(ir, &gating->gate, gating->clip, plus(ir, fed[i], fed_back[i]));
+        gates[i] = apply(ir, &gating->gate, gating->clip, grun_ir_sum_of(ir, fed[i], fed_back[i]));
 
     grun_value *recalled =
         gating->resets_after
             ? GRUN_EMIT(ir, mul, gates[RESET],
-                        plus(ir, fed_back[CANDIDATE], weights[CANDIDATE_BIAS]))
-            : product(ir, GRUN_EMIT(ir, mul, gates[RESET], h), weights[CANDIDATE_KERNEL]);
+                        grun_ir_sum_of(ir, fed_back[CANDIDATE], weights[CANDIDATE_BIAS]))
+            : grun_ir_matmul(ir, GRUN_EMIT(ir, mul, gates[RESET], h), weights[CANDIDATE_KERNEL]);
     grun_value *candidate =
-        apply(ir, &gating->candidate, gating->clip, plus(ir, recalled, fed[CANDIDATE]));
-    state[0] = plus(ir, GRUN_EMIT(ir, mul, gates[UPDATE], h),
-                    GRUN_EMIT(ir, mul, complement(ir, gates[UPDATE]), candidate));
+        apply(ir, &gating->candidate, gating->clip, grun_ir_sum_of(ir, recalled, fed[CANDIDATE]));
+    state[0] = grun_ir_sum_of(ir, GRUN_EMIT(ir, mul, gates[UPDATE], h),
+                              GRUN_EMIT(ir, mul, complement(ir, gates[UPDATE]), candidate));
 }
 
 static grun_value *lstm_gate(grun_ir *ir, const grun_gating *gating, grun_value *sum,
                              grun_value *peephole, grun_value *memory)
 {
     if (peephole)
-        sum = plus(ir, sum, GRUN_EMIT(ir, mul, peephole, memory));
+        sum = grun_ir_sum_of(ir, sum, GRUN_EMIT(ir, mul, peephole, memory));
     return apply(ir, &gating->gate, gating->clip, sum);
 }
 
@@ -122,7 +102,8 @@ void grun_ir_lstm_gates(grun_ir *ir, const grun_gating *gating, grun_value *sums
                              ? complement(ir, input)
                              : lstm_gate(ir, gating, sum[FORGET], peep[FORGET], memory);
     grun_value *candidate = apply(ir, &gating->candidate, gating->clip, sum[CANDIDATE]);
-    memory = plus(ir, GRUN_EMIT(ir, mul, forget, memory), GRUN_EMIT(ir, mul, input, candidate));
+    memory = grun_ir_sum_of(ir, GRUN_EMIT(ir, mul, forget, memory),
+                            GRUN_EMIT(ir, mul, input, candidate));
     grun_value *output = lstm_gate(ir, gating, sum[OUTPUT], peep[OUTPUT], memory);
     state[0] = GRUN_EMIT(ir, mul, output, apply(ir, &gating->output, 0, memory));
     state[1] = memory;
@@ -133,7 +114,7 @@ static void lstm_step(const void *context, grun_ir *ir, grun_value *x, grun_valu
 {
     const grun_gating *gating = context;
     grun_value *h = apply(ir, &gating->fed_back, 0, state[0]);
-    grun_value *sums = plus(ir, product(ir, h, weights[KERNEL]), x);
+    grun_value *sums = grun_ir_sum_of(ir, grun_ir_matmul(ir, h, weights[KERNEL]), x);
     grun_ir_lstm_gates(ir, gating, sums, weights + PEEPHOLES, state);
 }
 
@@ -149,11 +130,10 @@ static grun_value *separate_candidate(grun_ir *ir, const grun_dense_cell *cell,
         weights[KERNEL] = GRUN_EMIT(ir, concat, axis, parts[0], parts[1]);
         weights[CANDIDATE_KERNEL] = parts[2];
     } else if (cell->recurrent_bias) {
-        split(ir, cell->recurrent_bias, 3, parts);
+        grun_ir_split(ir, cell->recurrent_bias, grun_ir_int(ir, -1), NULL, 3, parts);
         grun_value **candidate = &parts[strchr(order, 'h') - order];
         weights[CANDIDATE_BIAS] = *candidate;
-        *candidate = GRUN_EMIT(ir, broadcast, grun_ir_zero(ir, parts[0]->fact.dtype),
-                               grun_ir_dims(ir, parts[0]));
+        *candidate = grun_ir_zeros(ir, parts[0]->fact.dtype, grun_ir_dims(ir, parts[0]));
         return GRUN_EMIT(ir, concat, axis, parts[0], parts[1], parts[2]);
     }
     return cell->recurrent_bias;
@@ -172,9 +152,10 @@ static void run_as_loop(grun_ir *ir, grun_dense_way *way)
         looped.step = gru_step;
         bias = separate_candidate(ir, cell, weights);
     }
-    bias = plus(ir, cell->bias, bias);
+    bias = grun_ir_sum_of(ir, cell->bias, bias);
     grun_recurrence projected = way->run;
-    projected.sequence = plus(ir, product(ir, way->run.sequence, cell->kernel), bias);
+    projected.sequence =
+        grun_ir_sum_of(ir, grun_ir_matmul(ir, way->run.sequence, cell->kernel), bias);
     way->outputs = grun_ir_recur(ir, &projected, &looped, way->last);
 }
 
@@ -206,11 +187,12 @@ static void run_as_op(grun_ir *ir, grun_dense_way *ways, grun_recur_attrs *attrs
     for (int i = 0; i < attrs->ways; i++) {
         const grun_dense_cell *cell = &ways[i].cell;
         attrs->reverse[i] = ways[i].run.reverse;
-        in[inputs++] = plus(ir, product(ir, ways[i].run.sequence, cell->kernel), cell->bias);
+        in[inputs++] =
+            grun_ir_sum_of(ir, grun_ir_matmul(ir, ways[i].run.sequence, cell->kernel), cell->bias);
         in[inputs++] = cell->recurrent_kernel;
         in[inputs++] = cell->recurrent_bias
-                           ?: GRUN_EMIT(ir, broadcast, grun_ir_zero(ir, GRUN_F32),
-                                        grun_ir_dims_between(ir, cell->recurrent_kernel, 1, 2));
+                           ?: grun_ir_zeros(ir, GRUN_F32,
+                                            grun_ir_dims_between(ir, cell->recurrent_kernel, 1, 2));
         for (int k = 0; k < states; k++)
             in[inputs++] = ways[i].run.initial[k];
     }

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 #include "kernels/math/elementwise.h"
-#include "kernels/math/reduce.h"
 #include "server/compile/compose/compose.h"
 
 grun_value *grun_ir_channels_last(grun_ir *ir, grun_value *x, int rank)
@@ -88,30 +87,9 @@ grun_value *grun_ir_per_channel(grun_ir *ir, grun_value *vector, const char *wha
     return GRUN_EMIT(ir, reshape, vector, grun_ir_ints(ir, shape.dims, shape.rank));
 }
 
-static grun_value *rank_of(grun_ir *ir, grun_value *x)
-{
-    return grun_ir_length(ir, grun_ir_dims(ir, x), GRUN_I64);
-}
-
 grun_value *grun_ir_other_axes(grun_ir *ir, grun_value *x, bool channels_first)
 {
-    grun_value *one = grun_ir_int(ir, 1), *count = GRUN_EMIT(ir, sub, rank_of(ir, x), one);
+    grun_value *one = grun_ir_int(ir, 1), *count = GRUN_EMIT(ir, sub, grun_ir_rank(ir, x), one);
     grun_value *axes = GRUN_EMIT(ir, range, grun_ir_int(ir, 0), count, one);
     return channels_first ? GRUN_EMIT(ir, add, axes, GRUN_EMIT(ir, min, axes, one)) : axes;
-}
-
-grun_value *grun_ir_axes_from(grun_ir *ir, grun_value *x, int64_t first)
-{
-    grun_value *end = first < 0 ? grun_ir_int(ir, 0) : rank_of(ir, x);
-    return GRUN_EMIT(ir, range, grun_ir_int(ir, first), end, grun_ir_int(ir, 1));
-}
-
-grun_value *grun_ir_some_dims(grun_ir *ir, grun_value *x, int first, int count)
-{
-    return GRUN_EMIT(ir, slice, grun_ir_dims(ir, x), GRUN_INTS(ir, first), GRUN_INTS(ir, count));
-}
-
-grun_value *grun_ir_product(grun_ir *ir, grun_value *vector)
-{
-    return GRUN_EMIT_WITH(ir, reduce_prod, &(grun_reduce_attrs){ 0 }, vector, grun_ir_int(ir, 0));
 }

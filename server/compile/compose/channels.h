@@ -1,4 +1,4 @@
-/* The axes of an image: moving its channels, lining a vector up with them, and reading sizes. */
+/* The axes of an image: moving its channels, and lining a vector up with them. */
 #pragma once
 
 #include "server/compile/ir.h"
@@ -15,12 +15,3 @@ grun_value *grun_ir_per_channel(grun_ir *ir, grun_value *vector, const char *wha
 
 /* The axes of `x` other than that of its channels. */
 grun_value *grun_ir_other_axes(grun_ir *ir, grun_value *x, bool channels_first);
-
-/* The axes of `x` from `first` on, which counts from the end if it is negative. */
-grun_value *grun_ir_axes_from(grun_ir *ir, grun_value *x, int64_t first);
-
-/* `count` dimensions of `x` from `first` on, as an int64 vector. */
-grun_value *grun_ir_some_dims(grun_ir *ir, grun_value *x, int first, int count);
-
-/* The product of a vector, as a scalar. */
-grun_value *grun_ir_product(grun_ir *ir, grun_value *vector);

@@ -3,7 +3,6 @@
 
 #include "kernels/math/elementwise.h"
 #include "kernels/state/list.h"
-#include "server/compile/compose/channels.h"
 #include "server/compile/compose/compose.h"
 #include "server/compile/control.h"
 
@@ -24,11 +23,6 @@ typedef struct recurrence {
     const grun_cell *cell;
     int variables;
 } recurrence;
-
-static grun_value *row(grun_ir *ir, grun_value *x, grun_value *index)
-{
-    return GRUN_EMIT_WITH(ir, gather, &(grun_gather_attrs){ 0 }, x, index, grun_ir_int(ir, 0));
-}
 
 /* `x` for the members of the batch that are live, and `otherwise` for the rest. */
 static grun_value *where_live(grun_ir *ir, grun_value *live, grun_value *x, grun_value *otherwise)
@@ -55,10 +49,11 @@ static void build_step(void *context, grun_ir *body, grun_value *const *now, gru
         next[i] = now[i];
 
     grun_ir_test(body, now[GOES_ON]);
-    cell->step(cell->context, body, row(body, now[SEQUENCE], now[TIME]), weights, next + STATES);
+    cell->step(cell->context, body, grun_ir_gather(body, now[SEQUENCE], now[TIME], 0), weights,
+               next + STATES);
     grun_value *output = next[STATES];
     if (run->mask) {
-        grun_value *live = row(body, now[MASK], now[TIME]);
+        grun_value *live = grun_ir_gather(body, now[MASK], now[TIME], 0);
         for (int i = STATES; i < STATES + run->states; i++)
             next[i] = where_live(body, live, next[i], now[i]);
         output = run->zeroes_masked
@@ -99,7 +94,7 @@ grun_value *grun_ir_recur(grun_ir *ir, const grun_recurrence *run, const grun_ce
         return &ir->dummy;
 
     grun_value *zero = grun_ir_int(ir, 0), *minus_one = grun_ir_int(ir, -1);
-    grun_value *steps = row(ir, grun_ir_dims(ir, run->sequence), zero);
+    grun_value *steps = grun_ir_gather(ir, grun_ir_dims(ir, run->sequence), zero, 0);
     first[TIME] = run->reverse ? GRUN_EMIT(ir, add, steps, minus_one) : zero;
     first[END] = run->reverse ? minus_one : steps;
     /* An empty batch takes no memory however long it is, so its steps are not taken. */

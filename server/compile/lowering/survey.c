@@ -1,8 +1,6 @@
 /* A survey watches a lowering that goes on past failures, and throws the IR away. */
 #include "server/compile/lowering/survey.h"
 
-#include <string.h>
-
 #include "server/compile/lowering/dialect.h"
 #include "server/graph/prune.h"
 #include "server/graph/signatures.h"

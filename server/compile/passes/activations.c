@@ -178,14 +178,14 @@ static grun_value *try_factors(grun_ir *ir, const grun_value *y, const grun_valu
     return fused;
 }
 
-static void recognise(grun_ir *ir, grun_ir_node *node, void *context)
+static grun_value *recognise(grun_ir *ir, const grun_ir_node *node)
 {
-    (void)context;
     if (node->op->elementwise && node->out->fact.dtype == GRUN_F32)
-        grun_ir_replace(ir, node->out, try_factors(ir, node->out, node->out, MAX_FACTOR_DEPTH));
+        return try_factors(ir, node->out, node->out, MAX_FACTOR_DEPTH);
+    return NULL;
 }
 
 void grun_fuse_activations(grun_ir *ir)
 {
-    grun_ir_rewrite(ir, recognise, NULL);
+    grun_ir_replace_each(ir, recognise);
 }

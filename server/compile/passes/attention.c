@@ -35,28 +35,13 @@ typedef struct match {
     factors scale;
 } match;
 
-static int rank_of(const grun_value *value)
-{
-    return value->fact.shape.rank;
-}
-
-/* The axis of `of` that a constant names, or -1. */
-static int axis_of(const grun_value *axis, const grun_value *of)
-{
-    grun_ints named;
-    int rank = rank_of(of);
-    if (!grun_is_ints(axis, &named) || named.count != 1 || rank < 1)
-        return -1;
-    return (int)(named.items[0] < 0 ? named.items[0] + rank : named.items[0]);
-}
-
 static bool is_factor(const grun_value *value, const grun_value *other)
 {
     const double tame = 0x1p20;
     double number;
     if (grun_is_number(value, other, &number))
         return fabs(number) < tame && fabs(number) > 1 / tame;
-    return grun_shape_count(&value->fact.shape) == 1 && rank_of(value) <= rank_of(other);
+    return grun_shape_count(&value->fact.shape) == 1 && grun_rank_of(value) <= grun_rank_of(other);
 }
 
 /* The value that `x` is a multiple of, or NULL. */
@@ -86,16 +71,14 @@ static grun_matrix_view plain_view(int rank, bool transposed)
 
 static grun_value *untransposed(const grun_value *x, grun_matrix_view *view)
 {
-    const grun_ir_node *node = grun_made_by(x, &grun_op_transpose);
     grun_ints order;
-    if (!node || !grun_is_ints(node->in[1], &order) || order.count != rank_of(node->in[0]))
+    grun_value *source = grun_untransposed(x, &order);
+    if (!source)
         return NULL;
-    for (int i = 0; i < order.count; i++)
-        order.items[i] += order.items[i] < 0 ? order.count : 0;
     for (int i = 0; i < view->rank; i++)
         view->axes[i] = (int32_t)order.items[view->axes[i]];
     view->cut_axis = view->length ? (int32_t)order.items[view->cut_axis] : 0;
-    return node->in[0];
+    return source;
 }
 
 static void insert_axis(grun_matrix_view *view, int axis)
@@ -108,7 +91,7 @@ static void insert_axis(grun_matrix_view *view, int axis)
 static grun_value *unsqueezed(const grun_value *x, grun_matrix_view *view)
 {
     const grun_ir_node *node = grun_made_by(x, &grun_op_squeeze);
-    int axis = node && node->inputs == 2 ? axis_of(node->in[1], node->in[0]) : -1;
+    int axis = node && node->inputs == 2 ? grun_axis_of(node->in[1], node->in[0]) : -1;
     if (axis < 0 || node->in[0]->fact.shape.dims[axis] != 1)
         return NULL;
     insert_axis(view, axis);
@@ -134,7 +117,7 @@ static grun_value *unsplit(const grun_value *x, grun_matrix_view *view)
     const grun_ir_node *node = x->producer;
     if (!grun_made_by(x, &grun_op_split) && !grun_made_by(x, &grun_op_split_unevenly))
         return NULL;
-    int axis = axis_of(node->in[1], node->in[0]);
+    int axis = grun_axis_of(node->in[1], node->in[0]);
     if (!size_to_cut(node->in[0], axis, view) || node->outputs > MAX_STEPS)
         return NULL;
     int64_t first = 0;
@@ -150,42 +133,42 @@ static grun_value *unsplit(const grun_value *x, grun_matrix_view *view)
 static grun_value *unsliced(const grun_value *x, grun_matrix_view *view)
 {
     const grun_ir_node *node = grun_made_by(x, &grun_op_slice_axes);
-    grun_ints begin, step = { .items = { 1 } };
-    if (!node || !grun_is_ints(node->in[1], &begin) ||
-        (node->inputs == 5 && !grun_is_ints(node->in[4], &step)))
+    int64_t begin, step = 1;
+    if (!node || !grun_is_int(node->in[1], &begin) ||
+        (node->inputs == 5 && !grun_is_int(node->in[4], &step)))
         return NULL;
-    int axis = axis_of(node->in[3], node->in[0]);
-    if (!size_to_cut(node->in[0], axis, view) || step.items[0] != 1 || begin.items[0] < 0 ||
+    int axis = grun_axis_of(node->in[3], node->in[0]);
+    if (!size_to_cut(node->in[0], axis, view) || step != 1 || begin < 0 ||
         x->fact.shape.dims[axis] < 1)
         return NULL;
-    cut(view, axis, begin.items[0], x->fact.shape.dims[axis]);
+    cut(view, axis, begin, x->fact.shape.dims[axis]);
     return node->in[0];
 }
 
 static grun_value *unindexed(const grun_value *x, grun_matrix_view *view)
 {
     const grun_ir_node *node = grun_made_by(x, &grun_op_gather);
-    grun_ints index;
-    if (!node || ((const grun_gather_attrs *)node->attrs)->batch_dims || rank_of(node->in[1]) ||
-        !grun_is_ints(node->in[1], &index))
+    int64_t index;
+    if (!node || ((const grun_gather_attrs *)node->attrs)->batch_dims ||
+        grun_rank_of(node->in[1]) || !grun_is_int(node->in[1], &index))
         return NULL;
-    int axis = axis_of(node->in[2], node->in[0]);
-    if (index.items[0] < 0 || index.items[0] >= size_to_cut(node->in[0], axis, view))
+    int axis = grun_axis_of(node->in[2], node->in[0]);
+    if (index < 0 || index >= size_to_cut(node->in[0], axis, view))
         return NULL;
     insert_axis(view, axis);
-    cut(view, axis, index.items[0], 1);
+    cut(view, axis, index, 1);
     return node->in[0];
 }
 
 /* Takes the earliest source of an operand in which its rows are contiguous, if there is one. */
 static bool match_operand(match *m, int operand, grun_value *x, bool transposed)
 {
-    if (rank_of(x) < 2)
+    if (grun_rank_of(x) < 2)
         return false;
-    grun_matrix_view view = plain_view(rank_of(x), transposed);
+    grun_matrix_view view = plain_view(grun_rank_of(x), transposed);
     factors scale = m->scale;
     for (int step = 0; x && step < MAX_STEPS; step++) {
-        if (view.axes[view.rank - 1] == rank_of(x) - 1) {
+        if (view.axes[view.rank - 1] == grun_rank_of(x) - 1) {
             m->in[operand] = x;
             m->attrs.views[operand] = view;
             m->scale = scale;
@@ -205,7 +188,7 @@ static bool match_operand(match *m, int operand, grun_value *x, bool transposed)
 static const grun_ir_node *plain_product(const grun_value *value)
 {
     const grun_ir_node *node = grun_made_by(value, &grun_op_matmul);
-    if (!node || node->inputs != 2 || value->fact.dtype != GRUN_F32 || rank_of(value) < 2)
+    if (!node || node->inputs != 2 || value->fact.dtype != GRUN_F32 || grun_rank_of(value) < 2)
         return NULL;
     const grun_matmul_attrs *attrs = node->attrs;
     return attrs->transpose_a || attrs->epilogue.activation ? NULL : node;
@@ -219,7 +202,7 @@ static bool transposes_b(const grun_ir_node *product)
 /* Masks are met from last to first, and a scale must come before them all. */
 static bool add_mask(match *m, grun_value *value, grun_mask mask)
 {
-    if (m->masks == GRUN_MAX_MASKS || m->scale.count || rank_of(value) < 0)
+    if (m->masks == GRUN_MAX_MASKS || m->scale.count || grun_rank_of(value) < 0)
         return false;
     for (int i = m->masks++; i > 0; i--) {
         m->attrs.masks[i] = m->attrs.masks[i - 1];
@@ -276,23 +259,24 @@ static const grun_value *unguarded(const grun_measures *measures, const grun_val
 {
     const grun_ir_node *choice = grun_made_by(x, &grun_op_select);
     const grun_ir_node *test = choice ? grun_made_by(choice->in[0], &grun_op_not_equal) : NULL;
-    double filler;
     if (!test || test->in[0] != choice->in[2] || test->in[1] != choice->in[2] ||
         !grun_is_read(measures, test->out, 1) || !grun_is_read(measures, test->in[0], 3) ||
-        !grun_is_number(choice->in[1], test->in[0], &filler))
+        !grun_is_exactly(choice->in[1], test->in[0], 0))
         return NULL;
-    return filler == 0 ? test->in[0] : NULL;
+    return test->in[0];
 }
 
 static grun_value *fuse_product(grun_ir *ir, const grun_measures *measures,
                                 const grun_ir_node *product)
 {
+    if (!plain_product(product->out))
+        return NULL;
     const grun_value *weights = product->in[0], *raw = unguarded(measures, weights);
     const grun_ir_node *softmax = grun_made_by(raw ? raw : weights, &grun_op_softmax);
-    if (!softmax || !grun_is_read(measures, weights, 1) || rank_of(weights) < 2 ||
-        axis_of(softmax->in[1], weights) != rank_of(weights) - 1)
+    if (!softmax || !grun_is_read(measures, weights, 1) || grun_rank_of(weights) < 2 ||
+        grun_axis_of(softmax->in[1], weights) != grun_rank_of(weights) - 1)
         return NULL;
-    match m = { .attrs = { .result = plain_view(rank_of(product->out), false),
+    match m = { .attrs = { .result = plain_view(grun_rank_of(product->out), false),
                            .zeroes_nans = raw != NULL } };
     if (!match_scores(measures, softmax->in[0], NULL, 0, &m) ||
         !match_operand(&m, GRUN_VALUES, product->in[1], transposes_b(product)))
@@ -311,8 +295,10 @@ static grun_value *fuse_product(grun_ir *ir, const grun_measures *measures,
 static grun_value *fuse_transposition(grun_ir *ir, const grun_measures *measures,
                                       const grun_ir_node *node)
 {
+    if (node->op != &grun_op_transpose)
+        return NULL;
     const grun_ir_node *attention = grun_made_by(node->in[0], &grun_op_attention);
-    int rank = rank_of(node->out);
+    int rank = grun_rank_of(node->out);
     if (!attention || !grun_is_read(measures, attention->out, 1) || rank < 2)
         return NULL;
     grun_matrix_view sources = plain_view(rank, false);
@@ -330,20 +316,8 @@ static grun_value *fuse_transposition(grun_ir *ir, const grun_measures *measures
     return grun_ir_add_one(ir, &call);
 }
 
-static void fuse_products(grun_ir *ir, grun_ir_node *node, void *context)
-{
-    if (node->op == &grun_op_matmul && plain_product(node->out))
-        grun_ir_replace(ir, node->out, fuse_product(ir, context, node));
-}
-
-static void fuse_transpositions(grun_ir *ir, grun_ir_node *node, void *context)
-{
-    if (node->op == &grun_op_transpose)
-        grun_ir_replace(ir, node->out, fuse_transposition(ir, context, node));
-}
-
 void grun_fuse_attention(grun_ir *ir)
 {
-    grun_ir_rewrite_measured(ir, fuse_products);
-    grun_ir_rewrite_measured(ir, fuse_transpositions);
+    grun_ir_replace_measured(ir, fuse_product);
+    grun_ir_replace_measured(ir, fuse_transposition);
 }

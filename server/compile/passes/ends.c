@@ -7,6 +7,7 @@
 #include "kernels/math/elementwise.h"
 #include "kernels/nn/nn.h"
 #include "kernels/nn/normalise.h"
+#include "server/compile/compose/compose.h"
 #include "server/compile/passes/passes.h"
 
 /* All zeros is the whole of a value. */
@@ -21,25 +22,11 @@ typedef struct note {
     grun_value *narrow; /* that end alone, once it is made */
 } note;
 
-static int rank_of(const grun_value *value)
-{
-    return value->fact.shape.rank;
-}
-
-static bool is_one_int(const grun_value *value, int64_t *number)
-{
-    grun_ints ints;
-    if (!grun_is_ints(value, &ints) || ints.count != 1)
-        return false;
-    *number = ints.items[0];
-    return true;
-}
-
 static end end_at(const grun_value *x, int64_t axis, int64_t index)
 {
     if (index != 0 && index != -1)
         return (end){ 0 };
-    return (end){ (int)(axis < 0 ? axis : axis - rank_of(x)), index != 0 };
+    return (end){ (int)(axis < 0 ? axis : axis - grun_rank_of(x)), index != 0 };
 }
 
 static end end_of_strided_slice(const grun_ir_node *node)
@@ -49,7 +36,7 @@ static end end_of_strided_slice(const grun_ir_node *node)
     if (attrs->ellipsis || attrs->new_axis || !attrs->single || !grun_is_ints(node->in[1], &begins))
         return (end){ 0 };
     int axis = __builtin_ctzll(attrs->single);
-    return axis < GRUN_MIN(begins.count, rank_of(node->in[0]))
+    return axis < GRUN_MIN(begins.count, grun_rank_of(node->in[0]))
                ? end_at(node->in[0], axis, begins.items[axis])
                : (end){ 0 };
 }
@@ -59,13 +46,14 @@ static end picked(const grun_ir_node *node)
 {
     grun_value *const *in = node->in;
     int64_t axis, first, after, step = 1;
-    if (node->guard || !node->inputs || rank_of(in[0]) < 2)
+    if (node->guard || !node->inputs || grun_rank_of(in[0]) < 2)
         return (end){ 0 };
     if (node->op == &grun_op_gather && !((const grun_gather_attrs *)node->attrs)->batch_dims &&
-        is_one_int(in[1], &first) && is_one_int(in[2], &axis))
+        grun_is_int(in[1], &first) && grun_is_int(in[2], &axis))
         return end_at(in[0], axis, first);
-    if (node->op == &grun_op_slice_axes && is_one_int(in[1], &first) && is_one_int(in[2], &after) &&
-        is_one_int(in[3], &axis) && (node->inputs == 4 || is_one_int(in[4], &step)) && step == 1 &&
+    if (node->op == &grun_op_slice_axes && grun_is_int(in[1], &first) &&
+        grun_is_int(in[2], &after) && grun_is_int(in[3], &axis) &&
+        (node->inputs == 4 || grun_is_int(in[4], &step)) && step == 1 &&
         (first ? after >= GRUN_MAX_ELEMENTS : after == 1))
         return end_at(in[0], axis, first);
     return node->op == &grun_op_strided_slice ? end_of_strided_slice(node) : (end){ 0 };
@@ -75,7 +63,7 @@ static end picked(const grun_ir_node *node)
 static bool keeps_apart(const grun_ir_node *node, int axis)
 {
     for (int i = 0; i < node->inputs; i++)
-        if (rank_of(node->in[i]) < 0)
+        if (grun_rank_of(node->in[i]) < 0)
             return false;
     if (node->op == &grun_op_matmul)
         return axis == -2 && node->inputs == 2 &&
@@ -83,7 +71,7 @@ static bool keeps_apart(const grun_ir_node *node, int axis)
     if (node->op != &grun_op_normalise)
         return node->op->elementwise;
     int64_t first = ((const grun_normalise_attrs *)node->attrs)->axis;
-    return axis < (first < 0 ? first : first - rank_of(node->out));
+    return axis < (first < 0 ? first : first - grun_rank_of(node->out));
 }
 
 /* For a node that keeps the places apart: whether an input has more than one. */
@@ -145,10 +133,10 @@ static grun_value *end_of(grun_ir *ir, const narrower *n, grun_value *x, end par
 static grun_value *checked(grun_ir *ir, const narrower *n, grun_value *whole)
 {
     int64_t most[GRUN_MAX_RANK];
-    int rank = rank_of(whole);
+    int rank = grun_rank_of(whole);
     for (int i = 0; i < rank; i++)
         most[i] = i == rank + n->notes[whole->id].wanted.axis ? 1 : GRUN_MAX_ELEMENTS;
-    grun_value *shape = GRUN_EMIT_WITH(ir, shape, &(grun_shape_attrs){ GRUN_I64 }, whole);
+    grun_value *shape = grun_ir_dims(ir, whole);
     return GRUN_EMIT(ir, ensure_shape, narrowed(n, whole),
                      GRUN_EMIT(ir, min, shape, grun_ir_ints(ir, most, rank)));
 }
@@ -174,22 +162,18 @@ static void narrow(grun_ir *ir, grun_ir_node *node, void *context)
             part.axis && spans(node, i, part.axis) ? end_of(ir, n, node->in[i], part) : node->in[i];
     if (!part.axis)
         in[0] = checked(ir, n, node->in[0]);
-    grun_ir_call call = grun_ir_call_of(node);
-    call.in = in;
     if (part.axis)
-        noted->narrow = grun_ir_add_one(ir, &call);
+        noted->narrow = grun_ir_redo(ir, node, in);
     else
-        grun_ir_replace(ir, node->out, grun_ir_add_one(ir, &call));
+        grun_ir_replace(ir, node->out, grun_ir_redo(ir, node, in));
 }
 
 void grun_narrow_to_ends(grun_ir *ir)
 {
     GRUN_AUTO_FREE int *measures = grun_count_measures(ir);
-    GRUN_AUTO_FREE note *notes = grun_alloc_zeroed((size_t)ir->values + 1, sizeof *notes);
-    if (!measures || !notes) {
-        ir->status = grun_no_memory(&ir->error, "compiling");
+    GRUN_AUTO_FREE note *notes = grun_ir_notes(ir, sizeof *notes);
+    if (!measures || !notes)
         return;
-    }
     GRUN_EACH_NODE_REVERSED (node, ir)
         pass_on_wants(notes, measures, node);
     grun_ir_rewrite(ir, narrow, &(narrower){ notes, ir->values });

@@ -10,6 +10,7 @@
 #include "kernels/array/array.h"
 #include "kernels/math/elementwise.h"
 #include "kernels/nn/quantised/quantised.h"
+#include "server/compile/compose/compose.h"
 #include "server/compile/passes/passes.h"
 
 #define MOST_VIEWS 3
@@ -51,11 +52,8 @@ static const grun_ir_node *maker_of(const grun_measures *measures, const grun_va
 static grun_value *reshaped_input(grun_ir *ir, const product *p)
 {
     int64_t terms = p->node->in[1]->fact.shape.dims[!!p->attrs.matmul.transpose_b];
-    grun_value *shape = GRUN_EMIT_WITH(ir, shape, &(grun_shape_attrs){ GRUN_I64 }, p->result);
-    grun_value *rows = GRUN_EMIT(ir, slice, shape, GRUN_INTS(ir, 0),
-                                 GRUN_INTS(ir, p->result->fact.shape.rank - 1));
-    shape = GRUN_EMIT(ir, concat, grun_ir_int(ir, 0), rows, GRUN_INTS(ir, terms));
-    return GRUN_EMIT(ir, reshape, p->node->in[0], shape);
+    grun_value *rows = grun_ir_some_dims(ir, p->result, 0, grun_rank_of(p->result) - 1);
+    return GRUN_EMIT(ir, reshape, p->node->in[0], GRUN_JOIN(ir, rows, GRUN_INTS(ir, terms)));
 }
 
 /* Whether `value` is a float32 product with that many reads. If it is measured too, the old product
@@ -131,30 +129,18 @@ static bool is_per_channel(const product *p, const grun_value *operand)
 static grun_value *as_vector(grun_ir *ir, const product *p, grun_value *operand)
 {
     if (operand->fact.shape.rank != 1)
-        operand = GRUN_EMIT(ir, reshape, operand, GRUN_INTS(ir, -1));
+        operand = grun_ir_flat(ir, operand);
     if (operand->fact.shape.dims[0] != channels_of(p))
         operand = GRUN_EMIT(ir, broadcast, operand, GRUN_INTS(ir, channels_of(p)));
     return operand;
-}
-
-/* The largest magnitude in a constant; infinite if it is not a constant or not finite. */
-static float magnitude(const grun_value *value)
-{
-    if (!grun_fact_known(&value->fact))
-        return INFINITY;
-    const float *elements = value->fact.data;
-    float largest = 0;
-    for (int64_t i = grun_shape_count(&value->fact.shape); i--;)
-        largest = isnan(elements[i]) ? INFINITY : fmaxf(largest, fabsf(elements[i]));
-    return largest;
 }
 
 /* Whether a vector may be merged with one that is in the epilogue already, or NULL. */
 static bool may_merge(const grun_value *operand, const grun_value *present)
 {
     const float tame = 0x1p32F;
-    return !present || (grun_shape_count(&operand->fact.shape) > 1 && magnitude(operand) < tame &&
-                        magnitude(present) < tame);
+    return !present || (grun_shape_count(&operand->fact.shape) > 1 &&
+                        grun_magnitude(operand) < tame && grun_magnitude(present) < tame);
 }
 
 static grun_value *fuse_scale(grun_ir *ir, product *p, grun_value *factor)
@@ -172,7 +158,8 @@ static grun_value *fuse_bias(grun_ir *ir, product *p, grun_value *term, bool sub
 {
     if (!is_linear(p) || !is_per_channel(p, term) || !may_merge(term, p->bias))
         return NULL;
-    if (p->bias && magnitude(term) != 0 && magnitude(term) < magnitude(p->bias) * 0x1p-12F)
+    if (p->bias && grun_magnitude(term) != 0 &&
+        grun_magnitude(term) < grun_magnitude(p->bias) * 0x1p-12F)
         return NULL;
     term = as_vector(ir, p, term);
     term = subtract ? GRUN_EMIT(ir, neg, term) : term;
@@ -232,12 +219,12 @@ static grun_value *fuse_leak(grun_ir *ir, const grun_measures *measures, const g
     grun_value *y = node->in[1];
     const grun_ir_node *test = grun_made_by(node->in[0], &grun_op_less);
     const grun_ir_node *leak = grun_made_by(node->in[2], &grun_op_mul);
-    double zero, slope;
+    double slope;
     product p;
-    if (!test || test->out->uses != 1 || test->in[1] != y ||
-        !grun_is_number(test->in[0], y, &zero) || zero != 0 || !leak || leak->out->uses != 1 ||
-        leak->in[0] != y || !grun_is_number(leak->in[1], y, &slope) ||
-        !take_apart(measures, y, 3, &p) || p.attrs.epilogue.activation != GRUN_ACTIVATION_NONE)
+    if (!test || test->out->uses != 1 || test->in[1] != y || !grun_is_exactly(test->in[0], y, 0) ||
+        !leak || leak->out->uses != 1 || leak->in[0] != y ||
+        !grun_is_number(leak->in[1], y, &slope) || !take_apart(measures, y, 3, &p) ||
+        p.attrs.epilogue.activation != GRUN_ACTIVATION_NONE)
         return NULL;
     p.attrs.epilogue.activation = GRUN_ACTIVATION_LEAKY;
     p.attrs.epilogue.low = (float)slope;
@@ -258,7 +245,7 @@ static grun_value *fuse_either(grun_ir *ir, const grun_measures *measures, const
     return fuse_bound(ir, &p, other, op == &grun_op_max);
 }
 
-static grun_value *fuse_node(grun_ir *ir, const grun_measures *measures, const grun_ir_node *node)
+static grun_value *fuse(grun_ir *ir, const grun_measures *measures, const grun_ir_node *node)
 {
     const grun_op *op = node->op;
     grun_value *const *in = node->in;
@@ -277,12 +264,7 @@ static grun_value *fuse_node(grun_ir *ir, const grun_measures *measures, const g
     return fused ? fused : fuse_either(ir, measures, op, in[!first], in[first]);
 }
 
-static void fuse(grun_ir *ir, grun_ir_node *node, void *context)
-{
-    grun_ir_replace(ir, node->out, fuse_node(ir, context, node));
-}
-
 void grun_fuse_epilogues(grun_ir *ir)
 {
-    grun_ir_rewrite_measured(ir, fuse);
+    grun_ir_replace_measured(ir, fuse);
 }

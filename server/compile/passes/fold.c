@@ -11,11 +11,9 @@ static void fold(grun_ir *ir, grun_ir_node *node, void *context)
     for (int i = 0; i < node->inputs; i++)
         if (!grun_fact_known(&node->in[i]->fact))
             return;
-    grun_value **out = grun_ir_alloc(ir, (size_t)node->outputs, sizeof(grun_value *));
+    grun_value **out = grun_ir_redo_all(ir, node, node->in);
     if (!out)
         return;
-    grun_ir_call call = grun_ir_call_of(node);
-    grun_ir_add(ir, &call, out);
     /* The graph still holds its own constants, which the program is now done with. */
     for (int i = 0; i < node->inputs && node->outputs && !out[0]->producer; i++) {
         grun_buffer *source = node->in[i]->fact.buffer;

@@ -5,6 +5,7 @@
 #include "kernels/array/array.h"
 #include "kernels/math/elementwise.h"
 #include "kernels/nn/group_norm.h"
+#include "server/compile/compose/compose.h"
 #include "server/compile/passes/passes.h"
 
 static bool keeps_batch(const grun_ir_node *reshape)
@@ -60,7 +61,7 @@ static grun_value *combine(grun_ir *ir, const grun_op *op, int64_t groups, grun_
 {
     a = GRUN_EMIT(ir, reshape, a, GRUN_INTS(ir, groups, -1));
     b = GRUN_EMIT(ir, reshape, b, GRUN_INTS(ir, groups, -1));
-    return GRUN_EMIT(ir, reshape, GRUN_EMIT_OP(ir, op, NULL, 0, a, b), GRUN_INTS(ir, -1));
+    return grun_ir_flat(ir, GRUN_EMIT_OP(ir, op, NULL, 0, a, b));
 }
 
 static grun_value *absorb(grun_ir *ir, const grun_op *op, const grun_value *y, grun_value *operand)
@@ -75,18 +76,18 @@ static grun_value *absorb(grun_ir *ir, const grun_op *op, const grun_value *y, g
     return GRUN_EMIT_WITH(ir, group_norm, attrs, norm->in[0], scale, bias);
 }
 
-static void gather(grun_ir *ir, grun_ir_node *node, void *context)
+static grun_value *fuse(grun_ir *ir, const grun_ir_node *node)
 {
-    (void)context;
-    const grun_op *op = node->op;
     if (grun_is_reshape(node))
-        grun_ir_replace(ir, node->out, unwrap(ir, node));
-    for (int i = 0; i < 2 && (op == &grun_op_add || op == &grun_op_mul) && node->out->uses; i++)
-        grun_ir_replace(ir, node->out, absorb(ir, op, node->in[i], node->in[!i]));
+        return unwrap(ir, node);
+    if (node->op != &grun_op_add && node->op != &grun_op_mul)
+        return NULL;
+    return absorb(ir, node->op, node->in[0], node->in[1])
+               ?: absorb(ir, node->op, node->in[1], node->in[0]);
 }
 
 /* Every group norm is still channels-first. */
 void grun_fuse_group_norms(grun_ir *ir)
 {
-    grun_ir_rewrite(ir, gather, NULL);
+    grun_ir_replace_each(ir, fuse);
 }

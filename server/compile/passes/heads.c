@@ -8,6 +8,7 @@
 
 #include "kernels/array/operands.h"
 #include "kernels/nn/attention.h"
+#include "server/compile/compose/compose.h"
 #include "server/compile/passes/passes.h"
 
 #define RANK 4 /* of an operand */
@@ -75,8 +76,7 @@ static const grun_op grun_op_unrepeated = {
 static const grun_ir_node *repetition(const grun_value *x, const grun_matrix_view *view)
 {
     if (view->rank != RANK || view->length || view->axes[HEADS] != HEADS ||
-        x->fact.shape.rank != RANK ||
-        !(grun_made_by(x, &grun_op_reshape) || grun_made_by(x, &grun_op_reshape_keeping)))
+        x->fact.shape.rank != RANK || !grun_is_reshape(x->producer))
         return NULL;
     const grun_ir_node *expand = grun_made_by(x->producer->in[0], &grun_op_expand);
     bool fits = expand && expand->in[0]->fact.shape.rank == RANK + 1 &&
@@ -84,31 +84,25 @@ static const grun_ir_node *repetition(const grun_value *x, const grun_matrix_vie
     return fits ? expand : NULL;
 }
 
-static grun_value *shape_of(grun_ir *ir, grun_value *x)
-{
-    return GRUN_EMIT_WITH(ir, shape, &(grun_shape_attrs){ GRUN_I64 }, x);
-}
-
 static grun_value *unrepeated(grun_ir *ir, const grun_ir_node *expand, grun_value *x,
                               grun_value *heads)
 {
-    grun_value *in[] = { shape_of(ir, expand->in[0]), shape_of(ir, expand->out), shape_of(ir, x),
-                         heads };
+    grun_value *in[] = { grun_ir_dims(ir, expand->in[0]), grun_ir_dims(ir, expand->out),
+                         grun_ir_dims(ir, x), heads };
     grun_value *shapes[2];
     grun_ir_add(ir, &(grun_ir_call){ &grun_op_unrepeated, .in = in, .inputs = GRUN_COUNT(in) },
                 shapes);
     return GRUN_EMIT(ir, reshape, GRUN_EMIT(ir, expand, expand->in[0], shapes[0]), shapes[1]);
 }
 
-static void share(grun_ir *ir, grun_ir_node *node, void *context)
+static grun_value *share(grun_ir *ir, const grun_ir_node *node)
 {
-    (void)context;
     if (node->op != &grun_op_attention || node->guard)
-        return;
+        return NULL;
     grun_attention_attrs attrs = *(const grun_attention_attrs *)node->attrs;
     const grun_matrix_view *queries = &attrs.views[GRUN_QUERIES];
     if (queries->rank != RANK || (queries->length && queries->cut_axis == queries->axes[HEADS]))
-        return;
+        return NULL;
     grun_value *in[GRUN_FIRST_MASK + GRUN_MAX_MASKS] = { 0 }, *heads = NULL;
     for (int i = 0; i < node->inputs; i++)
         in[i] = node->in[i];
@@ -117,18 +111,16 @@ static void share(grun_ir *ir, grun_ir_node *node, void *context)
         if (!expand)
             continue;
         if (!heads)
-            heads = GRUN_EMIT_WITH(ir, gather, &(grun_gather_attrs){ 0 },
-                                   shape_of(ir, node->in[GRUN_QUERIES]),
-                                   grun_ir_int(ir, queries->axes[HEADS]), grun_ir_int(ir, 0));
+            heads = grun_ir_gather(ir, grun_ir_dims(ir, node->in[GRUN_QUERIES]),
+                                   grun_ir_int(ir, queries->axes[HEADS]), 0);
         in[i] = unrepeated(ir, expand, node->in[i], heads);
         attrs.views[i].is_shared = true;
     }
     grun_ir_call call = { node->op, &attrs, sizeof attrs, in, node->inputs };
-    if (heads)
-        grun_ir_replace(ir, node->out, grun_ir_add_one(ir, &call));
+    return heads ? grun_ir_add_one(ir, &call) : NULL;
 }
 
 void grun_share_heads(grun_ir *ir)
 {
-    grun_ir_rewrite(ir, share, NULL);
+    grun_ir_replace_each(ir, share);
 }

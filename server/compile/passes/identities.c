@@ -3,12 +3,6 @@
 #include "kernels/math/elementwise.h"
 #include "server/compile/passes/passes.h"
 
-static bool is_one(const grun_value *value, const grun_value *other)
-{
-    double number;
-    return grun_is_number(value, other, &number) && number == 1;
-}
-
 /* Whether a SliceAxes goes forward, and leaves each of its axes as long as it was. */
 static bool slices_all(const grun_ir_node *node)
 {
@@ -27,13 +21,14 @@ static bool slices_all(const grun_ir_node *node)
     return true;
 }
 
-static grun_value *same_as(const grun_ir_node *node)
+static grun_value *same_as(grun_ir *ir, const grun_ir_node *node)
 {
+    (void)ir;
     const grun_op *op = node->op;
     grun_value *const *in = node->in;
-    if ((op == &grun_op_mul || op == &grun_op_div) && is_one(in[1], in[0]))
+    if ((op == &grun_op_mul || op == &grun_op_div) && grun_is_exactly(in[1], in[0], 1))
         return in[0];
-    if (op == &grun_op_mul && is_one(in[0], in[1]))
+    if (op == &grun_op_mul && grun_is_exactly(in[0], in[1], 1))
         return in[1];
     if (op == &grun_op_slice_axes && slices_all(node))
         return in[0];
@@ -47,13 +42,7 @@ static grun_value *same_as(const grun_ir_node *node)
     return NULL;
 }
 
-static void drop(grun_ir *ir, grun_ir_node *node, void *context)
-{
-    (void)context;
-    grun_ir_replace(ir, node->out, same_as(node));
-}
-
 void grun_drop_identities(grun_ir *ir)
 {
-    grun_ir_rewrite(ir, drop, NULL);
+    grun_ir_replace_each(ir, same_as);
 }

@@ -10,28 +10,18 @@
 #include "kernels/nn/group_norm.h"
 #include "kernels/nn/nn.h"
 #include "server/compile/compose/channels.h"
+#include "server/compile/compose/compose.h"
 #include "server/compile/passes/passes.h"
 
 #define MOST_OPERANDS 3
 
-/* The value that `value` is a transposition of, with the order of its axes; or NULL. */
-static grun_value *untransposed(const grun_value *value, grun_ints *order)
-{
-    const grun_ir_node *node = grun_made_by(value, &grun_op_transpose);
-    if (!node || !grun_is_ints(node->in[1], order) || node->in[0]->fact.shape.rank != order->count)
-        return NULL;
-    for (int i = 0; i < order->count; i++)
-        order->items[i] += order->items[i] < 0 ? order->count : 0;
-    return node->in[0];
-}
-
 static grun_value *merge_transposes(grun_ir *ir, const grun_ir_node *node)
 {
     grun_ints order, inner;
-    grun_value *source = untransposed(node->out, &order);
+    grun_value *source = grun_untransposed(node->out, &order);
     if (!source)
         return NULL;
-    grun_value *deeper = untransposed(source, &inner);
+    grun_value *deeper = grun_untransposed(source, &inner);
     bool identity = true;
     for (int i = 0; i < order.count; i++) {
         order.items[i] = deeper ? inner.items[order.items[i]] : order.items[i];
@@ -47,7 +37,7 @@ static grun_value *merge_transposes(grun_ir *ir, const grun_ir_node *node)
 static grun_value *channels_last_source(const grun_value *value)
 {
     grun_ints order;
-    grun_value *source = untransposed(value, &order);
+    grun_value *source = grun_untransposed(value, &order);
     if (!source || order.count < 3 || order.items[0] != 0 || order.items[1] != order.count - 1)
         return NULL;
     for (int i = 2; i < order.count; i++)
@@ -120,9 +110,7 @@ static grun_value *to_channels_last(grun_ir *ir, grun_value *value, int rank)
 
 static grun_value *redo_channels_last(grun_ir *ir, const grun_ir_node *node, grun_value **in)
 {
-    grun_ir_call call = grun_ir_call_of(node);
-    call.in = in;
-    return grun_ir_channels_first(ir, grun_ir_add_one(ir, &call), node->out->fact.shape.rank);
+    return grun_ir_channels_first(ir, grun_ir_redo(ir, node, in), node->out->fact.shape.rank);
 }
 
 /* Gives the operands channels-last, if that is free and some are transpositions. */
@@ -227,16 +215,13 @@ static void pass_along_axes(grun_ir *ir, grun_ir_node *node, int listed)
     bool drops = is_reduction(node->op) && !((const grun_reduce_attrs *)node->attrs)->keep_dims;
     if (!axes || (drops && !(set & 2) && (set | 3) != (1U << rank) - 1))
         return;
-    grun_value **in = grun_ir_alloc(ir, (size_t)node->inputs + node->outputs, sizeof(grun_value *));
+    grun_value **in = grun_ir_alloc(ir, (size_t)node->inputs, sizeof(grun_value *));
     if (!in)
         return;
     for (int i = 0; i < node->inputs; i++)
         in[i] = i == 0 ? source : i == listed ? axes : node->in[i];
-    grun_ir_call call = grun_ir_call_of(node);
-    call.in = in;
-    grun_value **out = in + node->inputs;
-    grun_ir_add(ir, &call, out);
-    for (int i = 0; i < node->outputs; i++)
+    grun_value **out = grun_ir_redo_all(ir, node, in);
+    for (int i = 0; out && i < node->outputs; i++)
         grun_ir_replace(ir, &node->out[i],
                         drops ? out[i] : grun_ir_channels_first(ir, out[i], rank));
 }
@@ -273,7 +258,7 @@ static grun_value *reshape_in_order(grun_ir *ir, grun_value *value, const grun_s
 static grun_value *pass_shuffle(grun_ir *ir, const grun_ir_node *node)
 {
     grun_ints shuffle;
-    const grun_value *moved = node->in[0], *parts = untransposed(moved, &shuffle);
+    const grun_value *moved = node->in[0], *parts = grun_untransposed(moved, &shuffle);
     if (!parts || moved->uses != 1 || !grun_is_reshape(parts->producer))
         return NULL;
     const grun_value *image = parts->producer->in[0];
@@ -330,9 +315,8 @@ static grun_value *pass_shape(grun_ir *ir, const grun_ir_node *node)
     grun_value *source = channels_last_source(node->in[0]);
     if (!source)
         return NULL;
-    grun_value *dims = GRUN_EMIT_OP(ir, node->op, node->attrs, node->attrs_bytes, source);
-    return GRUN_EMIT_WITH(ir, gather, &(grun_gather_attrs){ .from_end = true }, dims,
-                          node->in[0]->producer->in[1], grun_ir_int(ir, 0));
+    grun_value *dims = grun_ir_redo(ir, node, &source);
+    return grun_ir_pick(ir, dims, node->in[0]->producer->in[1], 0);
 }
 
 static void cancel(grun_ir *ir, grun_ir_node *node, void *context)
@@ -362,7 +346,7 @@ static void cancel(grun_ir *ir, grun_ir_node *node, void *context)
 static grun_value *pool_in_planes(grun_ir *ir, const grun_ir_node *pool, const grun_ints *back)
 {
     grun_ints order;
-    grun_value *x = untransposed(pool->in[0], &order);
+    grun_value *x = grun_untransposed(pool->in[0], &order);
     grun_pool_attrs attrs = *(const grun_pool_attrs *)pool->attrs;
     grun_window *window = &attrs.window;
     if (!x || x->fact.dtype != GRUN_F32 || window->rank == GRUN_MAX_SPATIAL ||
@@ -402,24 +386,24 @@ static grun_value *resize_in_planes(grun_ir *ir, const grun_ir_node *resize)
 }
 
 /* For a transposition to channels-first that nothing has cancelled. */
-static void lighten(grun_ir *ir, grun_ir_node *node, void *context)
+static grun_value *lighten(grun_ir *ir, const grun_ir_node *node)
 {
-    (void)context;
     grun_value *source = node->op == &grun_op_transpose ? channels_last_source(node->out) : NULL;
     grun_ints order;
-    if (!source || !untransposed(node->out, &order))
-        return;
+    if (!source || !grun_untransposed(node->out, &order))
+        return NULL;
     const grun_op *op = source->producer && source->uses == 1 ? source->producer->op : NULL;
     if (is_one_pixel(node->out, order.count))
-        grun_ir_replace(ir, node->out, move_pixel_axes(ir, source, 1, 2));
-    else if (op == &grun_op_max_pool || op == &grun_op_average_pool)
-        grun_ir_replace(ir, node->out, pool_in_planes(ir, source->producer, &order));
-    else if (op == &grun_op_resize_axes)
-        grun_ir_replace(ir, node->out, resize_in_planes(ir, source->producer));
+        return move_pixel_axes(ir, source, 1, 2);
+    if (op == &grun_op_max_pool || op == &grun_op_average_pool)
+        return pool_in_planes(ir, source->producer, &order);
+    if (op == &grun_op_resize_axes)
+        return resize_in_planes(ir, source->producer);
+    return NULL;
 }
 
 void grun_cancel_transposes(grun_ir *ir)
 {
     grun_ir_rewrite(ir, cancel, NULL);
-    grun_ir_rewrite(ir, lighten, NULL);
+    grun_ir_replace_each(ir, lighten);
 }

@@ -111,11 +111,9 @@ static void write_map(grun_ir *ir, grun_ir_node *node, void *context)
 
 void grun_fuse_maps(grun_ir *ir)
 {
-    GRUN_AUTO_FREE note *notes = grun_alloc_zeroed((size_t)ir->values, sizeof *notes);
-    if (!notes) {
-        ir->status = grun_no_memory(&ir->error, "compiling");
+    GRUN_AUTO_FREE note *notes = grun_ir_notes(ir, sizeof *notes);
+    if (!notes)
         return;
-    }
     GRUN_EACH_NODE_REVERSED (node, ir)
         if (is_fusable(node))
             assign(notes, node);

@@ -51,11 +51,9 @@ static bool is_measure(const grun_ir_node *node)
 
 int *grun_count_measures(grun_ir *ir)
 {
-    int *measures = grun_alloc_zeroed((size_t)ir->values + 1, sizeof *measures);
-    if (!measures) {
-        ir->status = grun_no_memory(&ir->error, "compiling");
+    int *measures = grun_ir_notes(ir, sizeof *measures);
+    if (!measures)
         return NULL;
-    }
     GRUN_EACH_NODE (node, ir)
         if (is_measure(node))
             measures[node->in[0]->id]++;
@@ -63,7 +61,7 @@ int *grun_count_measures(grun_ir *ir)
 }
 
 struct grun_measures {
-    grun_rule rule;
+    grun_measured_replacer *replacer;
     GRUN_VEC(int) counts; /* by the id of a value */
 };
 
@@ -76,19 +74,19 @@ static int measures_of(const grun_measures *measures, const grun_value *value)
 static void apply_measured(grun_ir *ir, grun_ir_node *node, void *context)
 {
     grun_measures *measures = context;
-    measures->rule(ir, node, measures);
-    const grun_value *with = node->outputs == 1 ? node->out->replacement : NULL;
+    grun_value *with = node->outputs == 1 ? measures->replacer(ir, measures, node) : NULL;
     if (!with)
         return;
+    grun_ir_replace(ir, node->out, with);
     while (measures->counts.count <= (size_t)with->id)
         if (!GRUN_IR_TRY(ir, GRUN_PUSH(&measures->counts, 0, &ir->error)))
             return;
     measures->counts.items[with->id] += measures_of(measures, node->out);
 }
 
-void grun_ir_rewrite_measured(grun_ir *ir, grun_rule rule)
+void grun_ir_replace_measured(grun_ir *ir, grun_measured_replacer *replacer)
 {
-    grun_measures measures = { rule, { .items = grun_count_measures(ir) } };
+    grun_measures measures = { replacer, { .items = grun_count_measures(ir) } };
     measures.counts.count = measures.counts.capacity = (size_t)ir->values;
     if (measures.counts.items)
         grun_ir_rewrite(ir, apply_measured, &measures);
@@ -154,11 +152,9 @@ static void outline(grun_ir *ir, grun_ir_node *node, void *context)
 void grun_spare_measured(grun_ir *ir)
 {
     GRUN_AUTO_FREE int *measures = grun_count_measures(ir);
-    GRUN_AUTO_FREE note *notes = grun_alloc_zeroed((size_t)ir->values + 1, sizeof *notes);
-    if (!measures || !notes) {
-        ir->status = grun_no_memory(&ir->error, "compiling");
+    GRUN_AUTO_FREE note *notes = grun_ir_notes(ir, sizeof *notes);
+    if (!measures || !notes)
         return;
-    }
     GRUN_EACH_NODE_REVERSED (node, ir) {
         if (!is_only_measured(node, measures))
             continue;

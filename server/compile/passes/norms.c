@@ -17,12 +17,6 @@ static grun_value *const *operands(const grun_value *value, const grun_op *op, i
     return grun_made_by(value, op) && value->uses == uses ? value->producer->in : NULL;
 }
 
-static bool equals(const grun_value *value, const grun_value *other, double wanted)
-{
-    double number;
-    return grun_is_number(value, other, &number) && number == wanted;
-}
-
 /* What `value` is the mean of, over the last `*count` axes, which it keeps; or NULL. */
 static grun_value *averaged(const grun_value *value, int uses, int *count)
 {
@@ -64,9 +58,9 @@ static bool match_mean_square(const grun_value *value, rows *out)
         return false;
     grun_value *const *product = operands(squares, &grun_op_mul, 1);
     grun_value *const *power = operands(squares, &grun_op_pow, 1);
-    out->x = product && product[0] == product[1]      ? product[0]
-             : power && equals(power[1], power[0], 2) ? power[0]
-                                                      : NULL;
+    out->x = product && product[0] == product[1]               ? product[0]
+             : power && grun_is_exactly(power[1], power[0], 2) ? power[0]
+                                                               : NULL;
     out->uses = product ? 2 : 1;
     return out->x;
 }
@@ -83,7 +77,7 @@ static bool match_inverse_deviation(const grun_value *value, int uses, rows *out
     grun_value *const *ratio = operands(value, &grun_op_div, uses);
     if (root)
         return match_mean_square(root[0], out);
-    return ratio && equals(ratio[0], ratio[1], 1) && match_deviation(ratio[1], out);
+    return ratio && grun_is_exactly(ratio[0], ratio[1], 1) && match_deviation(ratio[1], out);
 }
 
 /* The operands of x - mean(x), if that is what the rows are; otherwise NULL. */
@@ -196,25 +190,25 @@ static grun_value *recognise_in_order(grun_ir *ir, const grun_op *op, grun_value
     return found && r.x == a ? normalised(ir, &r, centring(&r, 1, 1)) : NULL;
 }
 
-static void recognise(grun_ir *ir, grun_ir_node *node, void *context)
+static grun_value *recognise(grun_ir *ir, const grun_ir_node *node)
 {
-    (void)context;
     const grun_op *op = node->op;
-    int orders = op == &grun_op_add || op == &grun_op_mul ? 2 : op == &grun_op_div;
-    for (int i = 0; i < orders && node->out->uses; i++)
-        grun_ir_replace(ir, node->out, recognise_in_order(ir, op, node->in[i], node->in[!i]));
+    if (op != &grun_op_add && op != &grun_op_mul && op != &grun_op_div)
+        return NULL;
+    grun_value *y = recognise_in_order(ir, op, node->in[0], node->in[1]);
+    return y || op == &grun_op_div ? y : recognise_in_order(ir, op, node->in[1], node->in[0]);
 }
 
-static void absorb_either(grun_ir *ir, grun_ir_node *node, void *context)
+static grun_value *absorb_either(grun_ir *ir, const grun_ir_node *node)
 {
-    (void)context;
-    const grun_op *op = node->op;
-    for (int i = 0; i < 2 && (op == &grun_op_add || op == &grun_op_mul) && node->out->uses; i++)
-        grun_ir_replace(ir, node->out, absorb(ir, op, node->in[i], node->in[!i]));
+    if (node->op != &grun_op_add && node->op != &grun_op_mul)
+        return NULL;
+    return absorb(ir, node->op, node->in[0], node->in[1])
+               ?: absorb(ir, node->op, node->in[1], node->in[0]);
 }
 
 void grun_fuse_norms(grun_ir *ir)
 {
-    grun_ir_rewrite(ir, recognise, NULL);
-    grun_ir_rewrite(ir, absorb_either, NULL);
+    grun_ir_replace_each(ir, recognise);
+    grun_ir_replace_each(ir, absorb_either);
 }

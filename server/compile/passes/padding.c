@@ -10,9 +10,7 @@
 static bool pads_with(const grun_ir_node *pad, double zero)
 {
     const grun_pad_attrs *attrs = pad->attrs;
-    double filler;
-    return attrs->mode == GRUN_PAD_CONSTANT && grun_is_number(pad->in[2], pad->in[0], &filler) &&
-           filler == zero;
+    return attrs->mode == GRUN_PAD_CONSTANT && grun_is_exactly(pad->in[2], pad->in[0], zero);
 }
 
 /* Whether the window can take the padding too, which it then has. */
@@ -37,15 +35,13 @@ static bool widen(grun_window *window, const grun_ir_node *pad)
     return true;
 }
 
-static void absorb(grun_ir *ir, grun_ir_node *node, void *context)
+static grun_value *absorb(grun_ir *ir, const grun_ir_node *node)
 {
-    (void)context;
     const grun_ir_node *pad = node->inputs ? grun_made_by(node->in[0], &grun_op_pad) : NULL;
     if (pad && node->op == &grun_op_conv && node->inputs == 2) {
         grun_conv_attrs attrs = *(const grun_conv_attrs *)node->attrs;
         if (pads_with(pad, 0) && widen(&attrs.window, pad))
-            grun_ir_replace(ir, node->out,
-                            GRUN_EMIT_WITH(ir, conv, &attrs, pad->in[0], node->in[1]));
+            return GRUN_EMIT_WITH(ir, conv, &attrs, pad->in[0], node->in[1]);
     } else if (pad && node->op == &grun_op_byte_conv) {
         grun_byte_attrs attrs = *(const grun_byte_attrs *)node->attrs;
         grun_value *in[GRUN_BYTE_INPUTS] = { pad->in[0] };
@@ -55,11 +51,12 @@ static void absorb(grun_ir *ir, grun_ir_node *node, void *context)
         double zero;
         if (grun_is_number(in[2], in[0], &zero) && pads_with(pad, zero) &&
             widen(&attrs.window, pad))
-            grun_ir_replace(ir, node->out, grun_ir_add_one(ir, &call));
+            return grun_ir_add_one(ir, &call);
     }
+    return NULL;
 }
 
 void grun_absorb_padding(grun_ir *ir)
 {
-    grun_ir_rewrite(ir, absorb, NULL);
+    grun_ir_replace_each(ir, absorb);
 }

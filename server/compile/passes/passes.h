@@ -4,7 +4,7 @@
  * as a use, a fetched value is never fused away. Failures are recorded in the IR. */
 #pragma once
 
-#include "server/compile/ir.h"
+#include "server/compile/match.h"
 
 /* Runs them all, on the bodies of loops too. `stale` is the IR that this one replaces because an
  * assumption failed, or NULL. */
@@ -38,45 +38,47 @@ void grun_requantise(grun_ir *ir);
 void grun_absorb_terms(grun_ir *ir);
 void grun_fuse_maps(grun_ir *ir);
 
-/* Looks at one node, and may replace its outputs. The nodes that it adds go just before that one,
+/* ---- Editing. The nodes that a rule or a replacer adds go just before the one that it is shown,
  * under the same origin and guard, and are not visited. */
+
+/* Looks at one node, and may replace its outputs. */
 typedef void (*grun_rule)(grun_ir *ir, grun_ir_node *node, void *context);
 
 /* Applies a rule to each node in order, and removes whatever that leaves unused. */
 void grun_ir_rewrite(grun_ir *ir, grun_rule rule, void *context);
 
-/* Removes the nodes and lets go of the constants that nothing uses. */
-void grun_ir_sweep(grun_ir *ir);
-
 /* In a rule: hands all uses of one of the node's outputs to `with`. NULL changes nothing. */
 void grun_ir_replace(grun_ir *ir, grun_value *output, grun_value *with);
 
-/* By the id of each value, how many of its uses are by an unguarded Shape. The caller frees it.
- * NULL, with the failure recorded, if there is no memory. */
-int *grun_count_measures(grun_ir *ir);
+/* The usual rule: yields what is to take the place of a node's one output, or NULL. */
+typedef grun_value *grun_replacer(grun_ir *ir, const grun_ir_node *node);
+void grun_ir_replace_each(grun_ir *ir, grun_replacer *replacer);
 
-/* Rewrites with a context for grun_is_read(). */
-void grun_ir_rewrite_measured(grun_ir *ir, grun_rule rule);
-
-/* Whether a value has so many uses besides those by Shape, which grun_spare_measured() can serve
- * without it. */
-typedef struct grun_measures grun_measures;
-bool grun_is_read(const grun_measures *measures, const grun_value *value, int times);
+/* Removes the nodes and lets go of the constants that nothing uses. */
+void grun_ir_sweep(grun_ir *ir);
 
 /* The call that would add `node` again. */
 grun_ir_call grun_ir_call_of(const grun_ir_node *node);
 
-/* The node that makes `value`, if it is of that op; otherwise NULL. */
-static inline grun_ir_node *grun_made_by(const grun_value *value, const grun_op *op)
-{
-    return value->producer && value->producer->op == op ? value->producer : NULL;
-}
+/* Adds a node again on other inputs, and yields its one output. The second yields a list of all its
+ * outputs, or NULL after a failure. */
+grun_value *grun_ir_redo(grun_ir *ir, const grun_ir_node *node, grun_value *const *in);
+grun_value **grun_ir_redo_all(grun_ir *ir, const grun_ir_node *node, grun_value *const *in);
 
-/* Whether there is a node, and it is either kind of Reshape. */
-bool grun_is_reshape(const grun_ir_node *node);
+/* A zeroed item for the id of each value so far. The caller frees them. NULL, with the failure
+ * recorded, if there is no memory. */
+void *grun_ir_notes(grun_ir *ir, size_t item_bytes);
 
-/* Whether `value` is one known number that broadcasts with `other` without changing its shape. */
-bool grun_is_number(const grun_value *value, const grun_value *other, double *number);
+/* ---- Uses that only measure. grun_spare_measured() can serve those without the value. */
 
-/* Whether `value` is a short list of known integers. */
-bool grun_is_ints(const grun_value *value, grun_ints *ints);
+/* Notes of how many of each value's uses are by an unguarded Shape. */
+int *grun_count_measures(grun_ir *ir);
+
+/* Whether a value has so many uses besides those. */
+typedef struct grun_measures grun_measures;
+bool grun_is_read(const grun_measures *measures, const grun_value *value, int times);
+
+/* Like grun_ir_replace_each(), for a replacer that asks that. */
+typedef grun_value *grun_measured_replacer(grun_ir *ir, const grun_measures *measures,
+                                           const grun_ir_node *node);
+void grun_ir_replace_measured(grun_ir *ir, grun_measured_replacer *replacer);

@@ -54,18 +54,17 @@ static void sink(grun_ir *ir, grun_ir_node *node)
     grun_value **in = NULL;
     for (int i = 0; i < node->inputs; i++) {
         grun_value *operand = node->in[i];
-        double filler;
+
         if (operand->fact.dtype != GRUN_F32)
             continue;
         if (grun_is_coding(operand, &grun_op_dequantise, &each) &&
             (!in || grun_codings_agree(&first, &each))) {
             first = each;
-            in = in ? in : grun_ir_alloc(ir, (size_t)node->inputs + node->outputs, sizeof(void *));
+            in = in ? in : grun_ir_alloc(ir, (size_t)node->inputs, sizeof(grun_value *));
             if (!in)
                 return;
             in[i] = each.in[0];
-        } else if (in && node->op == &grun_op_pad && grun_is_number(operand, node->out, &filler) &&
-                   filler == 0) {
+        } else if (in && node->op == &grun_op_pad && grun_is_exactly(operand, node->out, 0)) {
             in[i] = grun_ir_only(ir, first.in[2]);
         } else {
             return;
@@ -75,11 +74,8 @@ static void sink(grun_ir *ir, grun_ir_node *node)
         return;
     for (int i = 0; i < node->inputs; i++)
         in[i] = in[i] ? in[i] : node->in[i];
-    grun_ir_call call = grun_ir_call_of(node);
-    call.in = in;
-    grun_value **out = in + node->inputs;
-    grun_ir_add(ir, &call, out);
-    for (int i = 0; i < node->outputs; i++)
+    grun_value **out = grun_ir_redo_all(ir, node, in);
+    for (int i = 0; out && i < node->outputs; i++)
         grun_ir_replace(ir, &node->out[i], dequantise_like(ir, out[i], &first));
 }
 
@@ -98,14 +94,13 @@ static bool lies_along(const grun_value *setting, int rank, int64_t axis)
 static const grun_ir_node *weights_of(const grun_value *value, bool swapped, grun_ints *order)
 {
     int rank = value->fact.shape.rank;
-    const grun_ir_node *turn = grun_made_by(value, &grun_op_transpose);
-    const grun_ir_node *node = grun_made_by(turn ? turn->in[0] : value, &grun_op_dequantise);
+    const grun_value *turned = grun_untransposed(value, order);
+    const grun_ir_node *node = grun_made_by(turned ? turned : value, &grun_op_dequantise);
     if (!node || rank < 2 || !grun_fact_known(&node->in[0]->fact) ||
-        !grun_shape_equal(&node->in[0]->fact.shape, &node->out->fact.shape) ||
-        (turn && !grun_is_ints(turn->in[1], order)))
+        !grun_shape_equal(&node->in[0]->fact.shape, &node->out->fact.shape))
         return NULL;
-    for (int i = 0; i < rank; i++)
-        order->items[i] = turn ? (order->items[i] + rank) % rank : i;
+    for (int i = 0; !turned && i < rank; i++)
+        order->items[i] = i;
     order->count = rank;
     if (swapped) {
         order->items[0] = !order->items[0];
@@ -156,8 +151,7 @@ static void keep_bytes(grun_ir *ir, grun_ir_node *node, void *context)
         grun_ir_replace(ir, node->out, multiply_bytes(ir, node));
     else if (node->op == &grun_op_shape &&
              grun_is_coding(node->in[0], &grun_op_dequantise, &coding))
-        grun_ir_replace(ir, node->out,
-                        GRUN_EMIT_OP(ir, node->op, node->attrs, node->attrs_bytes, coding.in[0]));
+        grun_ir_replace(ir, node->out, grun_ir_redo(ir, node, coding.in));
     else if (node->outputs && suits_codes(node))
         sink(ir, node);
 }

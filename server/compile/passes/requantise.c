@@ -5,6 +5,7 @@
 
 #include "kernels/math/elementwise.h"
 #include "server/compile/compose/compose.h"
+#include "server/compile/deduce.h"
 #include "server/compile/passes/quantised.h"
 
 #define MOST_TABULATED_OPS 32
@@ -80,23 +81,12 @@ static grun_value *convert(grun_ir *ir, const grun_ir_node *node)
     return NULL;
 }
 
-static void scale_sums(grun_ir *ir, grun_ir_node *node, void *context)
-{
-    (void)context;
-    grun_ir_replace(ir, node->out, convert(ir, node));
-}
-
 void grun_scale_sums(grun_ir *ir)
 {
-    grun_ir_rewrite(ir, scale_sums, NULL);
+    grun_ir_replace_each(ir, convert);
 }
 
 /* ---- To bytes */
-
-static bool is_stand_in(const grun_ir_node *node)
-{
-    return node->op == &grun_op_quantise || node->op == &grun_op_dequantise;
-}
 
 static grun_value *round_product(grun_ir *ir, const grun_coding *to)
 {
@@ -216,9 +206,8 @@ static grun_value *tabulate(grun_ir *ir, grun_value *value, formula *f)
             return NULL;
     grun_ir_node copy = *node;
     copy.in = in;
-    grun_ir_call call = grun_ir_call_of(&copy);
     grun_value *table =
-        is_stand_in(node) ? grun_ir_spell_out(ir, &copy) : grun_ir_add_one(ir, &call);
+        grun_is_stand_in(node->op) ? grun_ir_spell_out(ir, &copy) : grun_ir_redo(ir, node, in);
     return grun_fact_known(&table->fact) ? table : NULL;
 }
 
@@ -250,34 +239,29 @@ static grun_value *join_bytes(grun_ir *ir, const grun_coding *to)
         in[i] = look_up(ir, codes);
         in[i] = in[i] ? in[i] : codes;
     }
-    grun_ir_call call = grun_ir_call_of(join);
-    call.in = in;
-    return grun_ir_add_one(ir, &call);
+    return grun_ir_redo(ir, join, in);
 }
 
-static void requantise(grun_ir *ir, grun_ir_node *node, void *context)
+static grun_value *requantise(grun_ir *ir, const grun_ir_node *node)
 {
-    (void)context;
     grun_coding to;
     if (node->op != &grun_op_quantise || !grun_is_coding(node->out, node->op, &to))
-        return;
+        return NULL;
     grun_value *codes = same_codes(to.in[0], &to);
     codes = codes ? codes : round_product(ir, &to);
     codes = codes ? codes : look_up(ir, node->out);
     codes = codes ? codes : blend_residual(ir, &to);
-    grun_ir_replace(ir, node->out, codes ? codes : join_bytes(ir, &to));
+    return codes ? codes : join_bytes(ir, &to);
 }
 
-static void spell_out(grun_ir *ir, grun_ir_node *node, void *context)
+static grun_value *spell_out(grun_ir *ir, const grun_ir_node *node)
 {
-    (void)context;
-    if (is_stand_in(node))
-        grun_ir_replace(ir, node->out, grun_ir_spell_out(ir, node));
+    return grun_is_stand_in(node->op) ? grun_ir_spell_out(ir, node) : NULL;
 }
 
 void grun_requantise(grun_ir *ir)
 {
-    grun_ir_rewrite(ir, requantise, NULL);
+    grun_ir_replace_each(ir, requantise);
     grun_ir_sweep(ir);
-    grun_ir_rewrite(ir, spell_out, NULL);
+    grun_ir_replace_each(ir, spell_out);
 }

@@ -3,6 +3,7 @@
  *
  * An activation between them moves ahead of both, where an epilogue may take it. */
 #include "kernels/array/array.h"
+#include "server/compile/compose/compose.h"
 #include "server/compile/passes/passes.h"
 
 #define MAX_STEPS 6
@@ -14,37 +15,34 @@ static bool is_activation(const grun_ir_node *node)
            (node->inputs == 1 || (node->inputs == 2 && node->in[1]->fact.shape.rank == 0));
 }
 
-static void join(grun_ir *ir, grun_ir_node *node, void *context)
+static grun_value *join(grun_ir *ir, const grun_measures *measures, const grun_ir_node *node)
 {
     if (node->op != &grun_op_transpose || node->guard)
-        return;
+        return NULL;
     const grun_ir_node *between[MAX_STEPS], *first = node->in[0]->producer;
     int steps = 0;
     for (;; first = first->in[0]->producer) {
         if (!first || first->outputs != 1 || first->out->fact.dtype != GRUN_F32 || first->guard ||
-            !grun_is_read(context, first->out, 1))
-            return;
+            !grun_is_read(measures, first->out, 1))
+            return NULL;
         if (first->op == &grun_op_transpose)
             break;
         if (steps == MAX_STEPS || !(is_activation(first) || first->op->traits & GRUN_OP_VIEW))
-            return;
+            return NULL;
         between[steps++] = first;
     }
 
     grun_value *x = first->in[0];
     while (steps--) {
-        if (!is_activation(between[steps]))
-            continue;
-        grun_ir_call call = grun_ir_call_of(between[steps]);
-        grun_value *in[] = { x, call.in[call.inputs - 1] };
-        call.in = in;
-        x = grun_ir_add_one(ir, &call);
+        const grun_ir_node *step = between[steps];
+        if (is_activation(step))
+            x = grun_ir_redo(ir, step, (grun_value *[]){ x, step->in[step->inputs - 1] });
     }
-    grun_value *shape = GRUN_EMIT_WITH(ir, shape, &(grun_shape_attrs){ GRUN_I64 }, node->in[0]);
-    grun_ir_replace(ir, node->out, GRUN_EMIT(ir, retranspose, x, first->in[1], shape, node->in[1]));
+    grun_value *shape = grun_ir_dims(ir, node->in[0]);
+    return GRUN_EMIT(ir, retranspose, x, first->in[1], shape, node->in[1]);
 }
 
 void grun_join_transposes(grun_ir *ir)
 {
-    grun_ir_rewrite_measured(ir, join);
+    grun_ir_replace_measured(ir, join);
 }

@@ -1,6 +1,5 @@
 /* Editing the IR in place. A replaced value forwards to its replacement, and its users, which all
  * come later, are brought up to date as the walk reaches them. */
-#include "kernels/array/array.h"
 #include "server/compile/passes/passes.h"
 
 static bool is_dead(const grun_ir_node *node)
@@ -93,31 +92,45 @@ void grun_ir_replace(grun_ir *ir, grun_value *output, grun_value *with)
     output->replacement = with;
 }
 
+static void apply_replacer(grun_ir *ir, grun_ir_node *node, void *context)
+{
+    grun_replacer **replacer = context;
+    if (node->outputs == 1)
+        grun_ir_replace(ir, node->out, (*replacer)(ir, node));
+}
+
+void grun_ir_replace_each(grun_ir *ir, grun_replacer *replacer)
+{
+    grun_ir_rewrite(ir, apply_replacer, (void *)&replacer);
+}
+
 grun_ir_call grun_ir_call_of(const grun_ir_node *node)
 {
     return (grun_ir_call){ node->op, node->attrs,  node->attrs_bytes,
                            node->in, node->inputs, node->outputs };
 }
 
-bool grun_is_number(const grun_value *value, const grun_value *other, double *number)
+grun_value *grun_ir_redo(grun_ir *ir, const grun_ir_node *node, grun_value *const *in)
 {
-    const grun_fact *fact = &value->fact;
-    if (!grun_fact_known(fact) || fact->dtype >= GRUN_STRING ||
-        grun_shape_count(&fact->shape) != 1 ||
-        fact->shape.rank > GRUN_MAX(other->fact.shape.rank, 0))
-        return false;
-    *number = grun_element_get(fact->dtype, fact->data, 0);
-    return true;
+    grun_ir_call call = grun_ir_call_of(node);
+    call.in = in;
+    return grun_ir_add_one(ir, &call);
 }
 
-bool grun_is_ints(const grun_value *value, grun_ints *ints)
+grun_value **grun_ir_redo_all(grun_ir *ir, const grun_ir_node *node, grun_value *const *in)
 {
-    grun_error ignored;
-    return grun_fact_known(&value->fact) &&
-           grun_fact_ints(&value->fact, "", ints, &ignored) == GRUN_OK;
+    grun_value **out = grun_ir_alloc(ir, (size_t)node->outputs, sizeof(grun_value *));
+    grun_ir_call call = grun_ir_call_of(node);
+    call.in = in;
+    if (out)
+        grun_ir_add(ir, &call, out);
+    return ir->status == GRUN_OK ? out : NULL;
 }
 
-bool grun_is_reshape(const grun_ir_node *node)
+void *grun_ir_notes(grun_ir *ir, size_t item_bytes)
 {
-    return node && (node->op == &grun_op_reshape || node->op == &grun_op_reshape_keeping);
+    void *notes = grun_alloc_zeroed((size_t)ir->values + 1, item_bytes);
+    if (!notes)
+        ir->status = grun_no_memory(&ir->error, "compiling");
+    return notes;
 }

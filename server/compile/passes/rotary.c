@@ -15,30 +15,26 @@ static int64_t size_of(const grun_value *x)
     return x->fact.shape.rank == RANK ? x->fact.shape.dims[RANK - 1] : -1;
 }
 
-static bool is_int(const grun_value *value, int64_t number)
+static bool holds(const grun_value *value, int64_t wanted)
 {
-    grun_ints ints;
-    return grun_is_ints(value, &ints) && ints.count == 1 && ints.items[0] == number;
-}
-
-static bool is_last_axis(const grun_value *axis)
-{
-    return is_int(axis, -1) || is_int(axis, RANK - 1);
+    int64_t number;
+    return grun_is_int(value, &number) && number == wanted;
 }
 
 static bool is_half(const grun_value *part, const grun_value *x, int which)
 {
     const grun_ir_node *slice = grun_made_by(part, &grun_op_slice_axes);
     return slice && slice->in[0] == x && 2 * size_of(part) == size_of(x) &&
-           is_int(slice->in[1], which * size_of(part)) && is_last_axis(slice->in[3]) &&
-           (slice->inputs == 4 || is_int(slice->in[4], 1));
+           holds(slice->in[1], which * size_of(part)) &&
+           grun_axis_of(slice->in[3], x) == RANK - 1 &&
+           (slice->inputs == 4 || holds(slice->in[4], 1));
 }
 
 /* Whether `turned` is the second half of `x`, negated, and then the first. */
 static bool is_turned(const grun_value *turned, const grun_value *x)
 {
     const grun_ir_node *join = grun_made_by(turned, &grun_op_concat);
-    return join && join->inputs == 3 && is_last_axis(join->in[0]) &&
+    return join && join->inputs == 3 && grun_axis_of(join->in[0], x) == RANK - 1 &&
            grun_made_by(join->in[1], &grun_op_neg) && is_half(join->in[1]->producer->in[0], x, 1) &&
            is_half(join->in[2], x, 0);
 }
@@ -46,21 +42,20 @@ static bool is_turned(const grun_value *turned, const grun_value *x)
 static grun_value *rotated(grun_ir *ir, grun_value *x, grun_value *cosines, grun_value *sines)
 {
     static const int64_t swap[RANK] = { 0, 2, 1, 3 };
-    const grun_ir_node *node = grun_made_by(x, &grun_op_transpose);
     grun_ints order;
-    grun_rotary_attrs attrs = { node && size_of(node->in[0]) == size_of(x) &&
-                                grun_is_ints(node->in[1], &order) && order.count == RANK &&
+    grun_value *source = grun_untransposed(x, &order);
+    grun_rotary_attrs attrs = { source && size_of(source) == size_of(x) &&
                                 memcmp(order.items, swap, sizeof swap) == 0 };
-    return GRUN_EMIT_WITH(ir, rotary, &attrs, attrs.is_swapped ? node->in[0] : x, cosines, sines);
+    return GRUN_EMIT_WITH(ir, rotary, &attrs, attrs.is_swapped ? source : x, cosines, sines);
 }
 
-static void fuse(grun_ir *ir, grun_ir_node *node, void *context)
+static grun_value *fuse(grun_ir *ir, const grun_measures *measures, const grun_ir_node *node)
 {
     if (node->op != &grun_op_add || node->out->fact.dtype != GRUN_F32)
-        return;
+        return NULL;
     for (int i = 0; i < 2; i++)
-        if (!grun_made_by(node->in[i], &grun_op_mul) || !grun_is_read(context, node->in[i], 1))
-            return;
+        if (!grun_made_by(node->in[i], &grun_op_mul) || !grun_is_read(measures, node->in[i], 1))
+            return NULL;
     /* Each bit swaps the operands of the sum or of a product. */
     for (int order = 0; order < 8; order++) {
         int term = order & 1, left = order >> 1 & 1, right = order >> 2;
@@ -68,14 +63,13 @@ static void fuse(grun_ir *ir, grun_ir_node *node, void *context)
                    **turned = node->in[!term]->producer->in;
         grun_value *x = straight[left], *cosines = straight[!left], *sines = turned[!right];
         if (size_of(x) > 0 && size_of(cosines) == size_of(x) && size_of(sines) == size_of(x) &&
-            is_turned(turned[right], x)) {
-            grun_ir_replace(ir, node->out, rotated(ir, x, cosines, sines));
-            return;
-        }
+            is_turned(turned[right], x))
+            return rotated(ir, x, cosines, sines);
     }
+    return NULL;
 }
 
 void grun_fuse_rotary(grun_ir *ir)
 {
-    grun_ir_rewrite_measured(ir, fuse);
+    grun_ir_replace_measured(ir, fuse);
 }

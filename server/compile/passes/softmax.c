@@ -27,15 +27,12 @@ static const grun_ir_node *made_by(grun_value *value, const grun_op *op)
 static const grun_ir_node *reduction(grun_value *value, const grun_op *op, int64_t *axis)
 {
     const grun_ir_node *node = made_by(value, op);
-    grun_ints axes;
-    if (!node || !((const grun_reduce_attrs *)node->attrs)->keep_dims ||
-        !grun_is_ints(node->in[1], &axes) || axes.count != 1)
-        return NULL;
-    *axis = axes.items[0];
-    return node;
+
+    bool keeps = node && ((const grun_reduce_attrs *)node->attrs)->keep_dims;
+    return keeps && grun_is_int(node->in[1], axis) ? node : NULL;
 }
 
-static grun_value *fuse_node(grun_ir *ir, const grun_ir_node *node)
+static grun_value *fuse(grun_ir *ir, const grun_ir_node *node)
 {
     const grun_ir_node *logarithm =
         node->op == &grun_op_sub ? made_by(node->in[1], &grun_op_log) : NULL;
@@ -55,13 +52,7 @@ static grun_value *fuse_node(grun_ir *ir, const grun_ir_node *node)
                         shift->in[0], grun_ir_int(ir, axis));
 }
 
-static void fuse(grun_ir *ir, grun_ir_node *node, void *context)
-{
-    (void)context;
-    grun_ir_replace(ir, node->out, fuse_node(ir, node));
-}
-
 void grun_fuse_softmax(grun_ir *ir)
 {
-    grun_ir_rewrite(ir, fuse, NULL);
+    grun_ir_replace_each(ir, fuse);
 }

@@ -7,14 +7,14 @@
 /* The value that `value` is with its last two axes swapped, or NULL. */
 static grun_value *unswapped(const grun_value *value)
 {
-    const grun_ir_node *node = grun_made_by(value, &grun_op_transpose);
     grun_ints order;
-    if (!node || !grun_is_ints(node->in[1], &order) || order.count < 2)
+    grun_value *source = grun_untransposed(value, &order);
+    if (!source || order.count < 2)
         return NULL;
     for (int i = 0, last = order.count - 1; i <= last; i++)
         if (order.items[i] != (i < last - 1 ? i : 2 * last - 1 - i))
             return NULL;
-    return node->in[0];
+    return source;
 }
 
 /* The vector that element `*i` of a slice or a concatenation comes from, with its place there; or
@@ -22,9 +22,9 @@ static grun_value *unswapped(const grun_value *value)
 static const grun_value *source_of_element(const grun_value *list, int64_t *i)
 {
     const grun_ir_node *node = grun_made_by(list, &grun_op_slice_axes);
-    grun_ints begin;
-    if (node && node->inputs == 4 && grun_is_ints(node->in[1], &begin) && begin.count == 1) {
-        int64_t length = grun_shape_count(&node->in[0]->fact.shape), first = begin.items[0];
+    int64_t first;
+    if (node && node->inputs == 4 && grun_is_int(node->in[1], &first)) {
+        int64_t length = grun_shape_count(&node->in[0]->fact.shape);
         *i += first < 0 ? GRUN_MAX(first, -length) + length : first;
         return length < 0 ? NULL : node->in[0];
     }
@@ -56,44 +56,42 @@ static bool asks_for(const grun_ir_node *reshape, int64_t i, const grun_value *x
 
 static bool is_reshape(const grun_ir_node *node, int rank)
 {
-    return node && (node->op == &grun_op_reshape || node->op == &grun_op_reshape_keeping) &&
-           node->out->fact.shape.rank == rank;
+    return grun_is_reshape(node) && grun_rank_of(node->out) == rank;
 }
 
 /* PyTorch transposes keys [batch, heads, length, width] by merging the first two axes, swapping
  * the others, and parting the first two again. */
-static void unwrap(grun_ir *ir, grun_ir_node *node, void *context)
+static grun_value *unwrap(grun_ir *ir, const grun_ir_node *node)
 {
-    (void)context;
     const grun_value *merged = is_reshape(node, 4) ? unswapped(node->in[0]) : NULL;
     if (!merged || !is_reshape(merged->producer, 3))
-        return;
+        return NULL;
     const grun_ir_node *merge = merged->producer;
     grun_value *keys = merge->in[0];
     const grun_shape *shape = &keys->fact.shape;
     /* A size of 0 in those places could stand for another dimension. The number of heads is often
      * unknown, and if it proves to be 0 the reshapes fail on all but an empty batch. */
     if (shape->rank != 4 || shape->dims[1] == 0 || shape->dims[3] < 1)
-        return;
+        return NULL;
     const int64_t order[] = { 0, 1, 3, 2 };
     for (int i = 0; i < 4; i++)
         if (!asks_for(node, i, keys, (int)order[i]))
-            return;
+            return NULL;
     if (asks_for(merge, 1, keys, 2) && asks_for(merge, 2, keys, 3))
-        grun_ir_replace(ir, node->out, GRUN_EMIT(ir, transpose, keys, grun_ir_ints(ir, order, 4)));
+        return GRUN_EMIT(ir, transpose, keys, grun_ir_ints(ir, order, 4));
+    return NULL;
 }
 
 void grun_unwrap_swaps(grun_ir *ir)
 {
-    grun_ir_rewrite(ir, unwrap, NULL);
+    grun_ir_replace_each(ir, unwrap);
 }
 
 /* A product reads its second operand transposed as it packs it, even through a scaling. */
-static void absorb(grun_ir *ir, grun_ir_node *node, void *context)
+static grun_value *absorb(grun_ir *ir, const grun_ir_node *node)
 {
-    (void)context;
     if (node->op != &grun_op_matmul || node->inputs != 2 || node->out->fact.dtype != GRUN_F32)
-        return;
+        return NULL;
     const grun_value *operand = node->in[1];
     const grun_ir_node *scaling = grun_made_by(operand, &grun_op_mul);
     double factor;
@@ -101,15 +99,15 @@ static void absorb(grun_ir *ir, grun_ir_node *node, void *context)
         operand = scaling->in[0];
     grun_value *source = operand->uses == 1 ? unswapped(operand) : NULL;
     if (!source)
-        return;
+        return NULL;
     if (scaling)
         source = GRUN_EMIT(ir, mul, source, scaling->in[1]);
     grun_matmul_attrs attrs = *(const grun_matmul_attrs *)node->attrs;
     attrs.transpose_b = !attrs.transpose_b;
-    grun_ir_replace(ir, node->out, GRUN_EMIT_WITH(ir, matmul, &attrs, node->in[0], source));
+    return GRUN_EMIT_WITH(ir, matmul, &attrs, node->in[0], source);
 }
 
 void grun_absorb_swaps(grun_ir *ir)
 {
-    grun_ir_rewrite(ir, absorb, NULL);
+    grun_ir_replace_each(ir, absorb);
 }

@@ -10,25 +10,23 @@ static grun_terms terms_made_by(const grun_ir_node *node)
     return node->op == &grun_op_abs ? GRUN_TERMS_MAGNITUDES : GRUN_TERMS_ELEMENTS;
 }
 
-static void absorb(grun_ir *ir, grun_ir_node *node, void *context)
+static grun_value *absorb(grun_ir *ir, const grun_ir_node *node)
 {
-    (void)context;
     if (node->op != &grun_op_reduce_sum && node->op != &grun_op_reduce_mean)
-        return;
+        return NULL;
     const grun_value *summed = node->in[0];
     const grun_ir_node *maker = summed->producer;
     grun_reduce_attrs attrs = *(const grun_reduce_attrs *)node->attrs;
     if (!maker || maker->guard != node->guard || summed->uses != 1 ||
         summed->fact.dtype != GRUN_F32 || attrs.terms != GRUN_TERMS_ELEMENTS)
-        return;
+        return NULL;
     attrs.terms = terms_made_by(maker);
     if (attrs.terms != GRUN_TERMS_ELEMENTS)
-        grun_ir_replace(
-            ir, node->out,
-            GRUN_EMIT_OP(ir, node->op, &attrs, sizeof attrs, maker->in[0], node->in[1]));
+        return GRUN_EMIT_OP(ir, node->op, &attrs, sizeof attrs, maker->in[0], node->in[1]);
+    return NULL;
 }
 
 void grun_absorb_terms(grun_ir *ir)
 {
-    grun_ir_rewrite(ir, absorb, NULL);
+    grun_ir_replace_each(ir, absorb);
 }

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "kernels/pool.h"
-#include "server/compile/deduce.h"
 #include "server/compile/planning/cuts.h"
 
 /* Records what an op must compute, unless something else was asked of it. */

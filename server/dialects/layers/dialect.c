@@ -1,4 +1,5 @@
 /* The dialect's entry points. Every node was checked when the model was read. */
+#include "server/compile/match.h"
 #include "server/dialects/layers/node.h"
 #include "server/dialects/rows.h"
 
@@ -54,9 +55,9 @@ static void check_inputs(grun_layer_call *call)
     if (call->inputs > 1 && !(row->traits & GRUN_LAYER_TAKES_MANY))
         grun_layer_invalid(call, "has %d inputs, but takes one", call->inputs);
     for (int i = 0; i < call->inputs; i++)
-        if (grun_layer_rank(call->in[i]) < 1)
+        if (grun_rank_of(call->in[i]) < 1)
             grun_layer_invalid(call, "input %d has no batch dimension", i);
-    if (row->rank && grun_layer_rank(call->in[0]) != row->rank)
+    if (row->rank && grun_rank_of(call->in[0]) != row->rank)
         grun_layer_invalid(call, "the input has shape %s, but must have rank %d",
                            grun_shape_text(&call->in[0]->fact.shape).text, row->rank);
 }

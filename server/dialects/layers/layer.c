@@ -2,6 +2,8 @@
 #include "server/dialects/layers/layer.h"
 
 #include "kernels/math/elementwise.h"
+#include "server/compile/compose/compose.h"
+#include "server/compile/match.h"
 
 bool grun_layer_has(const grun_layer_call *layer, const char *key)
 {
@@ -105,19 +107,14 @@ bool grun_layer_channels_first(grun_layer_call *layer)
 
 int64_t grun_layer_dim(const grun_value *x, int axis)
 {
-    int rank = grun_layer_rank(x);
+    int rank = grun_rank_of(x);
     axis += axis < 0 ? rank : 0;
     return axis >= 0 && axis < rank ? x->fact.shape.dims[axis] : GRUN_UNKNOWN_DIM;
 }
 
-grun_value *grun_layer_dims(grun_ir *ir, grun_value *x, int from, int to)
-{
-    return GRUN_EMIT(ir, slice, grun_ir_dims(ir, x), GRUN_INTS(ir, from), GRUN_INTS(ir, to - from));
-}
-
 grun_value *grun_layer_move_axis(grun_ir *ir, grun_value *x, int from, int to)
 {
-    int rank = grun_layer_rank(x);
+    int rank = grun_rank_of(x);
     from += from < 0 ? rank : 0;
     to += to < 0 ? rank : 0;
     if (from == to || ir->status != GRUN_OK)
@@ -132,19 +129,19 @@ grun_value *grun_layer_move_axis(grun_ir *ir, grun_value *x, int from, int to)
 
 grun_value *grun_layer_fold_time(grun_ir *ir, grun_value *x)
 {
-    if (grun_layer_rank(x) < 3)
+    if (grun_rank_of(x) < 3)
         return grun_ir_fail(ir, GRUN_INVALID_ARGUMENT,
                             "the input has shape %s, but needs a batch, steps and features",
                             grun_shape_text(&x->fact.shape).text);
     grun_value *rows =
-        GRUN_EMIT(ir, mul, grun_layer_dims(ir, x, 0, 1), grun_layer_dims(ir, x, 1, 2));
-    grun_value *rest = grun_layer_dims(ir, x, 2, grun_layer_rank(x));
-    return GRUN_EMIT(ir, reshape, x, GRUN_EMIT(ir, concat, grun_ir_int(ir, 0), rows, rest));
+        GRUN_EMIT(ir, mul, grun_ir_dims_between(ir, x, 0, 1), grun_ir_dims_between(ir, x, 1, 2));
+    grun_value *rest = grun_ir_dims_between(ir, x, 2, grun_rank_of(x));
+    return GRUN_EMIT(ir, reshape, x, GRUN_JOIN(ir, rows, rest));
 }
 
 grun_value *grun_layer_unfold_time(grun_ir *ir, grun_value *x, grun_value *like)
 {
-    grun_value *shape = GRUN_EMIT(ir, concat, grun_ir_int(ir, 0), grun_layer_dims(ir, like, 0, 2),
-                                  grun_layer_dims(ir, x, 1, grun_layer_rank(x)));
+    grun_value *shape = GRUN_JOIN(ir, grun_ir_dims_between(ir, like, 0, 2),
+                                  grun_ir_dims_between(ir, x, 1, grun_rank_of(x)));
     return GRUN_EMIT(ir, reshape, x, shape);
 }

@@ -123,11 +123,6 @@ grun_shape grun_layer_kernel_shape(grun_shape space, int64_t inputs, int64_t out
 /* Whether "data_format" puts the channels before the spatial axes. */
 bool grun_layer_channels_first(grun_layer_call *layer);
 
-static inline int grun_layer_rank(const grun_value *x)
-{
-    return x->fact.shape.rank;
-}
-
 static inline grun_value *grun_layer_float(grun_layer_call *layer, double number)
 {
     return grun_ir_scalar(layer->ir, GRUN_F32, number);
@@ -135,9 +130,6 @@ static inline grun_value *grun_layer_float(grun_layer_call *layer, double number
 
 /* The size of an axis, which may count from the end, or GRUN_UNKNOWN_DIM. */
 int64_t grun_layer_dim(const grun_value *x, int axis);
-
-/* The sizes of axes [from, to), as an int64 vector. */
-grun_value *grun_layer_dims(grun_ir *ir, grun_value *x, int from, int to);
 
 /* Moves one axis of `x`, and keeps the order of the rest. Either may count from the end. */
 grun_value *grun_layer_move_axis(grun_ir *ir, grun_value *x, int from, int to);

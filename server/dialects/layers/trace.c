@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "server/compile/match.h"
+
 #define MOST_NODES 100000
 #define MOST_WORK (MOST_NODES * 200)
 
@@ -224,7 +226,7 @@ static grun_flow pass_mask(const grun_layer_class *row, grun_flows in, const gru
     for (size_t i = 1; row->mask && !from->mask && i < in.count; i++)
         from = &in.items[i];
     bool kept = row->traits & GRUN_LAYER_KEEPS_MASK &&
-                grun_layer_rank(output->value) == grun_layer_rank(from->tensor->value);
+                grun_rank_of(output->value) == grun_rank_of(from->tensor->value);
     return (grun_flow){ output, from->mask, from->mask_is_stale || !kept };
 }
 

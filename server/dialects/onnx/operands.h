@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/compile/compose/arithmetic.h"
+#include "server/compile/compose/compose.h"
 #include "server/dialects/onnx/lower.h"
 
 static inline grun_value *grun_onnx_floating(grun_onnx_call *op, grun_value *x)
@@ -20,13 +21,6 @@ static inline grun_value *grun_onnx_wide_input(grun_onnx_call *op, int i)
         return grun_ir_widen(op->ir, op->in[i]);
     return grun_onnx_invalid(op, "input %d is %s, but input 0 is %s", i, grun_dtype_text(dtype),
                              grun_dtype_text(first));
-}
-
-/* `x`, whose rank is checked now if it is known, and otherwise once it is. */
-static inline grun_value *grun_onnx_of_rank(grun_onnx_call *op, grun_value *x, const char *what,
-                                            int rank)
-{
-    return grun_ir_ranked(op->ir, x, what, rank);
 }
 
 /* These yield an input whose shape is checked as far as it is known, and in full when the node
@@ -56,5 +50,5 @@ static inline grun_value *grun_onnx_ranked_floats(grun_onnx_call *op, int input,
                                                   int rank)
 {
     grun_value *x = op->in[input];
-    return x ? grun_onnx_of_rank(op, grun_onnx_floating(op, x), what, rank) : NULL;
+    return x ? grun_ir_ranked(op->ir, grun_onnx_floating(op, x), what, rank) : NULL;
 }

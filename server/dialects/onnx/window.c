@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "kernels/math/elementwise.h"
+#include "server/compile/compose/compose.h"
 
 void grun_onnx_spatial_ints(grun_onnx_call *op, const char *name, int count, int64_t least,
                             int64_t *out)

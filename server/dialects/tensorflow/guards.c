@@ -1,12 +1,10 @@
-/* Checks on shapes, as views whose only work is their shape rule. */
+/* Checks on shapes, as views whose only work is their shape rule, and on elements. */
 #include "server/dialects/tensorflow/guards.h"
 
-#include "server/compile/compose/compose.h"
+#include <string.h>
 
-grun_value *grun_tf_ranked(grun_tf_call *op, grun_value *x, const char *what, int rank)
-{
-    return grun_ir_ranked(op->ir, x, what, rank);
-}
+#include "kernels/host.h"
+#include "server/compile/compose/compose.h"
 
 typedef struct matching_attrs {
     const char *what;
@@ -55,4 +53,14 @@ grun_value *grun_tf_matching(grun_tf_call *op, grun_value *x, const char *what, 
         (grun_shape_known(shape) && grun_shape_equal(shape, &model->fact.shape)))
         return x;
     return GRUN_EMIT_WITH(op->ir, matching, (&(matching_attrs){ what, allowed }), x, model);
+}
+
+void grun_tf_require(grun_ir *ir, grun_value *condition, const char *message)
+{
+    const grun_fact *fact = &condition->fact;
+    if (grun_fact_known(fact) && !memchr(fact->data, 0, (size_t)grun_shape_count(&fact->shape)))
+        return;
+    grun_value *in[] = { condition, grun_ir_text(ir, (grun_string){ message, strlen(message) }) };
+    grun_assert_attrs attrs = { -1 };
+    grun_ir_add(ir, &(grun_ir_call){ &grun_op_assert, &attrs, sizeof attrs, in, 2 }, NULL);
 }

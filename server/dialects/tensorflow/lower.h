@@ -2,9 +2,7 @@
  *
  *     static grun_value *leaky_relu(grun_tf_call *op)
  *     {
- *         grun_value *x = op->in[0];
- *         double alpha = grun_tf_float(op, "alpha", 0.2);
- *         return GRUN_EMIT(op->ir, max, x, GRUN_EMIT(op->ir, mul, x, grun_tf_like(op, x, alpha)));
+ *         return grun_ir_leaky_relu(op->ir, op->in[0], grun_tf_float(op, "alpha", 0.2));
  *     }
  *
  *     const grun_tf_op grun_tf_math_ops[] = {
@@ -93,10 +91,10 @@ GRUN_TF_FAMILIES(GRUN_TF_DECLARE_)
 /* Applies the row's core op, which has no attributes, to the node's inputs. */
 grun_value *grun_tf_direct(grun_tf_call *op);
 
-/* A scalar constant of the same type as `x`. */
-static inline grun_value *grun_tf_like(grun_tf_call *op, const grun_value *x, double number)
+/* `result`, in the type of the node's first input. */
+static inline grun_value *grun_tf_narrow(grun_tf_call *op, grun_value *result)
 {
-    return grun_ir_scalar(op->ir, x->fact.dtype, number);
+    return grun_ir_cast(op->ir, result, op->in[0]->fact.dtype);
 }
 
 /* Records GRUN_INVALID_ARGUMENT, and yields the dummy. */

@@ -11,19 +11,6 @@
 grun_strided_slice_attrs grun_tf_slice_masks(grun_tf_call *op);
 bool grun_tf_ignores_bad_indices(grun_tf_call *op);
 
-/* All of these give int64 vectors. */
-
-static inline grun_value *grun_tf_prepend(grun_ir *ir, grun_value *first, grun_value *dims)
-{
-    return GRUN_EMIT(ir, concat, grun_ir_int(ir, 0), first, dims);
-}
-
-/* The first dimension of `x`. */
-static inline grun_value *grun_tf_length(grun_ir *ir, grun_value *x)
-{
-    return GRUN_EMIT(ir, slice, grun_ir_dims(ir, x), GRUN_INTS(ir, 0), GRUN_INTS(ir, 1));
-}
-
 /* The dimensions of `x`, but for as many at the start as `indices` has. */
 static inline grun_value *grun_tf_dims_beyond(grun_ir *ir, grun_value *x, grun_value *indices)
 {

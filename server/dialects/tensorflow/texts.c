@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "server/compile/compose/compose.h"
 #include "server/dialects/tensorflow/node.h"
 
 grun_value *grun_tf_text(grun_tf_call *op, const char *name, const char *absent)
@@ -13,7 +14,7 @@ grun_value *grun_tf_text(grun_tf_call *op, const char *name, const char *absent)
         grun_tf_attr(grun_tf_node_of(op->node), name, GRUN_TF_STRING, &given, &(grun_error){ 0 }));
     if (!given)
         text = (grun_string){ absent, strlen(absent) };
-    return grun_ir_constant(op->ir, &(grun_tensor){ .dtype = GRUN_STRING, .data = &text });
+    return grun_ir_text(op->ir, text);
 }
 
 int grun_tf_character(grun_tf_call *op, const char *name, char absent)
@@ -24,15 +25,4 @@ int grun_tf_character(grun_tf_call *op, const char *name, char absent)
     if (text && (text->size || absent))
         grun_tf_invalid(op, "attribute \"%s\" must be one character", name);
     return absent;
-}
-
-grun_value *grun_tf_after(grun_tf_call *op, const grun_op *core, grun_value *first,
-                          grun_value *const *rest, int count)
-{
-    grun_value **in = grun_ir_alloc(op->ir, (size_t)count + 1, sizeof(grun_value *));
-    if (!in)
-        return &op->ir->dummy;
-    for (int i = 0; i <= count; i++)
-        in[i] = i ? rest[i - 1] : first;
-    return grun_ir_add_one(op->ir, &(grun_ir_call){ core, .in = in, .inputs = count + 1 });
 }

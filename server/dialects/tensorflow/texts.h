@@ -18,19 +18,10 @@ grun_value *grun_tf_text(grun_tf_call *op, const char *name, const char *absent)
 /* A string attribute of one byte. If `absent` is 0 it may also be empty. */
 int grun_tf_character(grun_tf_call *op, const char *name, char absent);
 
-/* Adds `core` with `first` before `count` other inputs. Yields its one output. */
-grun_value *grun_tf_after(grun_tf_call *op, const grun_op *core, grun_value *first,
-                          grun_value *const *rest, int count);
-
 static inline grun_value *grun_tf_int64(grun_tf_call *op, grun_value *x)
 {
     if (x->fact.dtype != GRUN_I32 && x->fact.dtype != GRUN_I64)
         return grun_tf_invalid(op, "indices must be int32 or int64, not %s",
                                grun_dtype_text(x->fact.dtype));
     return grun_ir_cast(op->ir, x, GRUN_I64);
-}
-
-static inline grun_value *grun_tf_flat(grun_tf_call *op, grun_value *x)
-{
-    return GRUN_EMIT(op->ir, reshape, x, GRUN_INTS(op->ir, -1));
 }

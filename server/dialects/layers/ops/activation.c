@@ -1,7 +1,9 @@
 /* Activations, by name and as layers of their own, and the normalisations. */
 #include "kernels/math/reduce.h"
 #include "server/compile/compose/activations.h"
+#include "server/compile/compose/arithmetic.h"
 #include "server/compile/compose/normalise.h"
+#include "server/compile/match.h"
 #include "server/dialects/layers/layer.h"
 
 #define NAMES                                                                                     \
@@ -121,7 +123,7 @@ static grun_value *prelu(grun_layer_call *layer)
     int64_t shared[GRUN_MAX_RANK];
     bool shares = json_array_size(grun_layers_member(layer->config, "shared_axes")) ||
                   json_is_number(grun_layers_member(layer->config, "shared_axes"));
-    int count = shares ? grun_layer_axes(layer, "shared_axes", 0, grun_layer_rank(x), shared) : 0;
+    int count = shares ? grun_layer_axes(layer, "shared_axes", 0, grun_rank_of(x), shared) : 0;
     grun_shape whole = x->fact.shape, shape = { whole.rank - 1 };
     for (int i = 0; i < count; i++)
         whole.dims[shared[i]] = 1;
@@ -137,7 +139,7 @@ static grun_value *softmax(grun_layer_call *layer)
     if (mask && grun_shape_compatible(&mask->fact.shape, &x->fact.shape))
         x = GRUN_EMIT(ir, select, mask, x, grun_ir_plus(ir, x, -1e9));
     int64_t items[GRUN_MAX_RANK];
-    int count = grun_layer_axes(layer, "axis", 1, grun_layer_rank(x), items);
+    int count = grun_layer_axes(layer, "axis", 1, grun_rank_of(x), items);
     if (count == 1)
         return GRUN_EMIT(ir, softmax, x, grun_ir_int(ir, items[0]));
     const grun_reduce_attrs keep = { .keep_dims = true };
@@ -175,7 +177,7 @@ static grun_value *statistic(grun_layer_call *layer, const normalised *along, co
 static normalised read_axes(grun_layer_call *layer)
 {
     normalised along = { 0 };
-    along.count = grun_layer_axes(layer, "axis", -1, grun_layer_rank(layer->in[0]), along.axes);
+    along.count = grun_layer_axes(layer, "axis", -1, grun_rank_of(layer->in[0]), along.axes);
     return along;
 }
 
@@ -198,7 +200,7 @@ static grun_value *layer_norm(grun_layer_call *layer)
     double epsilon = grun_layer_number(layer, "epsilon", 1e-3);
     grun_value *scale = statistic(layer, &along, "gamma", "scale");
     grun_value *bias = statistic(layer, &along, "beta", "center");
-    if (along.count == 1 && along.axes[0] == grun_layer_rank(x) - 1)
+    if (along.count == 1 && along.axes[0] == grun_rank_of(x) - 1)
         return grun_ir_layer_norm(ir, x, -1, epsilon, scale, bias);
     grun_moments moments = grun_ir_moments(ir, x, grun_ir_ints(ir, along.axes, along.count));
     return grun_ir_batch_norm(

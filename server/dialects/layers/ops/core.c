@@ -2,6 +2,8 @@
 #include "kernels/math/reduce.h"
 #include "kernels/sparse/sparse.h"
 #include "server/compile/compose/arithmetic.h"
+#include "server/compile/compose/compose.h"
+#include "server/compile/match.h"
 #include "server/dialects/layers/layer.h"
 
 static grun_value *identity(grun_layer_call *layer)
@@ -15,14 +17,14 @@ static grun_value *dense(grun_layer_call *layer)
     int64_t units = grun_layer_size(layer, "units");
     grun_value *kernel =
         grun_layer_weight(layer, "kernel", GRUN_SHAPE(grun_layer_dim(x, -1), units));
-    x = GRUN_EMIT_WITH(layer->ir, matmul, &(grun_matmul_attrs){ 0 }, x, kernel);
+    x = grun_ir_matmul(layer->ir, x, kernel);
     return grun_layer_activate(layer, grun_layer_add_bias(layer, x, units));
 }
 
 static grun_value *look_up(grun_ir *ir, grun_value *table, grun_value *ids)
 {
     ids = grun_dtype_is_integer(ids->fact.dtype) ? ids : grun_ir_cast(ir, ids, GRUN_I32);
-    return GRUN_EMIT_WITH(ir, gather, &(grun_gather_attrs){ 0 }, table, ids, grun_ir_int(ir, 0));
+    return grun_ir_gather(ir, table, ids, 0);
 }
 
 static grun_value *embedding(grun_layer_call *layer)
@@ -68,13 +70,14 @@ static grun_value *encode_categories(grun_layer_call *layer)
     grun_value *zero = grun_ir_int(ir, 0), *ids = layer->in[0];
     if (mode == ONE_HOT && grun_layer_dim(ids, -1) != 1)
         ids = GRUN_EMIT(ir, expand_dims, ids, grun_ir_int(ir, -1));
-    int rank = grun_layer_rank(ids);
+    int rank = grun_rank_of(ids);
     if (rank > 2)
         return grun_layer_invalid(layer, "the output would have rank %d, but may have at most 2",
                                   rank);
     /* Looking each id up among the tokens refuses a bad one. */
     grun_value *tokens = GRUN_EMIT(ir, range, zero, grun_ir_only(ir, depth), grun_ir_int(ir, 1));
-    grun_value *shape = GRUN_EMIT(ir, concat, zero, grun_layer_dims(ir, ids, 0, rank - 1), depth);
+    grun_value *shape =
+        GRUN_EMIT(ir, concat, zero, grun_ir_dims_between(ir, ids, 0, rank - 1), depth);
     grun_value *unweighted = grun_ir_cast(ir, grun_ir_ints(ir, NULL, 0), GRUN_F32);
     return GRUN_EMIT_WITH(ir, bincount, &(grun_bincount_attrs){ mode != COUNT },
                           look_up(ir, tokens, ids), shape, unweighted);
@@ -89,17 +92,17 @@ static grun_value *rescale(grun_layer_call *layer)
 /* Gives each item of the batch a new shape, of which one size may be free. */
 static grun_value *reshape_items(grun_ir *ir, grun_value *x, grun_shape shape)
 {
-    return GRUN_EMIT(ir, reshape, x,
-                     GRUN_EMIT(ir, concat, grun_ir_int(ir, 0), grun_layer_dims(ir, x, 0, 1),
-                               grun_ir_ints(ir, shape.dims, shape.rank)));
+    return GRUN_EMIT(
+        ir, reshape, x,
+        GRUN_JOIN(ir, grun_ir_dims_between(ir, x, 0, 1), grun_ir_ints(ir, shape.dims, shape.rank)));
 }
 
 static grun_value *flatten(grun_layer_call *layer)
 {
     grun_value *x = layer->in[0];
-    if (grun_layer_rank(x) > 2 && grun_layer_channels_first(layer))
+    if (grun_rank_of(x) > 2 && grun_layer_channels_first(layer))
         x = grun_layer_move_axis(layer->ir, x, 1, -1);
-    int64_t count = grun_shape_span(&x->fact.shape, 1, grun_layer_rank(x));
+    int64_t count = grun_shape_span(&x->fact.shape, 1, grun_rank_of(x));
     return reshape_items(layer->ir, x, GRUN_SHAPE(count));
 }
 
@@ -124,8 +127,7 @@ static grun_value *permute(grun_layer_call *layer)
     grun_ir *ir = layer->ir;
     grun_shape order = read_list(layer, "dims");
     return GRUN_EMIT(ir, transpose, layer->in[0],
-                     GRUN_EMIT(ir, concat, grun_ir_int(ir, 0), GRUN_INTS(ir, 0),
-                               grun_ir_ints(ir, order.dims, order.rank)));
+                     GRUN_JOIN(ir, GRUN_INTS(ir, 0), grun_ir_ints(ir, order.dims, order.rank)));
 }
 
 static grun_value *repeat(grun_layer_call *layer)

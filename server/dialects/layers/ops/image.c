@@ -1,6 +1,8 @@
 /* Layers that pad, crop or resize images. */
 #include "kernels/image/image.h"
 #include "server/compile/compose/arithmetic.h"
+#include "server/compile/compose/compose.h"
+#include "server/compile/match.h"
 #include "server/dialects/layers/layer.h"
 
 /* The amounts [4, 2] from one number, one for each axis, or a pair for each. */
@@ -43,7 +45,7 @@ static grun_value *upsample(grun_layer_call *layer)
     grun_layer_sizes(layer, "size", 2, factors);
     grun_value *x = grun_layer_move_axis(ir, layer->in[0], channels_first ? 1 : 3, 3);
     grun_value *size =
-        GRUN_EMIT(ir, mul, grun_layer_dims(ir, x, 1, 3), grun_ir_ints(ir, factors, 2));
+        GRUN_EMIT(ir, mul, grun_ir_dims_between(ir, x, 1, 3), grun_ir_ints(ir, factors, 2));
     /* From the pixels' centres, no rounding error can pick a neighbour. */
     grun_resize_attrs attrs = { GRUN_FILTER_NEAREST, GRUN_COORDINATES_CENTRES };
     if (bilinear)
@@ -56,15 +58,14 @@ static grun_value *upsample(grun_layer_call *layer)
 static grun_value *as_batch(grun_layer_call *layer)
 {
     grun_value *x = layer->in[0];
-    if (grun_layer_rank(x) == 3)
+    if (grun_rank_of(x) == 3)
         return GRUN_EMIT(layer->ir, expand_dims, x, grun_ir_int(layer->ir, 0));
-    return grun_layer_rank(x) == 4 ? x
-                                   : grun_layer_invalid(layer, "the input must have rank 3 or 4");
+    return grun_rank_of(x) == 4 ? x : grun_layer_invalid(layer, "the input must have rank 3 or 4");
 }
 
 static grun_value *as_given(grun_layer_call *layer, grun_value *y)
 {
-    return grun_layer_rank(layer->in[0]) == 3
+    return grun_rank_of(layer->in[0]) == 3
                ? GRUN_EMIT(layer->ir, squeeze, y, GRUN_INTS(layer->ir, 0))
                : y;
 }
@@ -97,7 +98,7 @@ static grun_value *box_edge(grun_ir *ir, grun_value *edge, grun_value *size)
 static grun_value *crop_axis(grun_ir *ir, grun_value *x, int axis, int64_t count,
                              grun_value **small)
 {
-    grun_value *size = grun_ir_only(ir, grun_layer_dims(ir, x, axis, axis + 1));
+    grun_value *size = grun_ir_only(ir, grun_ir_dims_between(ir, x, axis, axis + 1));
     size = grun_ir_cast(ir, size, GRUN_F64);
     grun_value *zero = grun_ir_like(ir, size, 0), *one = grun_ir_like(ir, size, 1);
     grun_value *excess = grun_ir_plus(ir, size, (double)-count), *last = grun_ir_plus(ir, size, -1);
@@ -114,8 +115,7 @@ static grun_value *crop_axis(grun_ir *ir, grun_value *x, int axis, int64_t count
     places = GRUN_EMIT(ir, mul, count > 1 ? places : grun_ir_plus(ir, places, 1), step);
     places = GRUN_EMIT(ir, add, GRUN_EMIT(ir, mul, begin, last), places);
     places = GRUN_EMIT(ir, min, GRUN_EMIT(ir, max, grun_ir_plus(ir, places, 0.5), zero), last);
-    return GRUN_EMIT_WITH(ir, gather, &(grun_gather_attrs){ 0 }, x,
-                          grun_ir_cast(ir, places, GRUN_I64), grun_ir_int(ir, axis));
+    return grun_ir_gather(ir, x, grun_ir_cast(ir, places, GRUN_I64), axis);
 }
 
 /* An image that is too small is resized instead. */

@@ -1,6 +1,8 @@
 /* Layers that make one tensor of several. */
 #include "kernels/math/reduce.h"
 #include "server/compile/compose/arithmetic.h"
+#include "server/compile/compose/compose.h"
+#include "server/compile/match.h"
 #include "server/dialects/layers/layer.h"
 
 /* Inputs of different types all become float32. */
@@ -18,13 +20,13 @@ static grun_value *fold(grun_ir *ir, const grun_op *op, grun_value *const *value
 {
     int rank = 0;
     for (int i = 0; i < count; i++)
-        rank = values[i] ? GRUN_MAX(rank, grun_layer_rank(values[i])) : rank;
+        rank = values[i] ? GRUN_MAX(rank, grun_rank_of(values[i])) : rank;
     grun_value *result = NULL;
     for (int i = 0; i < count; i++) {
         grun_value *x = values[i];
         if (!x)
             continue;
-        for (int k = grun_layer_rank(x); k < rank; k++)
+        for (int k = grun_rank_of(x); k < rank; k++)
             x = GRUN_EMIT(ir, expand_dims, x, grun_ir_int(ir, 1));
         result = result ? GRUN_EMIT_OP(ir, op, NULL, 0, result, x) : x;
     }
@@ -50,32 +52,20 @@ static grun_value *combine_masks(grun_layer_call *layer)
 static int64_t joining_axis(grun_layer_call *layer)
 {
     int64_t axes[GRUN_MAX_RANK];
-    grun_layer_axes(layer, "axis", -1, grun_layer_rank(layer->in[0]), axes);
+    grun_layer_axes(layer, "axis", -1, grun_rank_of(layer->in[0]), axes);
     return axes[0];
-}
-
-static grun_value *join(grun_layer_call *layer, grun_value *const *parts)
-{
-    grun_value **in = grun_ir_alloc(layer->ir, (size_t)layer->inputs + 1, sizeof(grun_value *));
-    if (!in)
-        return &layer->ir->dummy;
-    in[0] = grun_ir_int(layer->ir, joining_axis(layer));
-    for (int i = 0; i < layer->inputs; i++)
-        in[i + 1] = parts[i];
-    return grun_ir_add_one(
-        layer->ir, &(grun_ir_call){ &grun_op_concat, .in = in, .inputs = layer->inputs + 1 });
 }
 
 static grun_value *concatenate(grun_layer_call *layer)
 {
     unify_types(layer);
-    return join(layer, layer->in);
+    return grun_ir_concat(layer->ir, joining_axis(layer), layer->in, layer->inputs);
 }
 
 static grun_value *concatenate_masks(grun_layer_call *layer)
 {
     grun_ir *ir = layer->ir;
-    int last = grun_layer_rank(layer->in[0]) - 1;
+    int last = grun_rank_of(layer->in[0]) - 1;
     bool any = false;
     for (int i = 0; i < layer->inputs; i++)
         any |= layer->masks[i] != NULL;
@@ -84,8 +74,8 @@ static grun_value *concatenate_masks(grun_layer_call *layer)
     for (int i = 0; i < layer->inputs; i++)
         if (!layer->masks[i])
             layer->masks[i] = GRUN_EMIT(ir, broadcast, grun_ir_scalar(ir, GRUN_BOOL, 1),
-                                        grun_layer_dims(ir, layer->in[i], 0, last));
-    return join(layer, layer->masks);
+                                        grun_ir_dims_between(ir, layer->in[i], 0, last));
+    return grun_ir_concat(ir, joining_axis(layer), layer->masks, layer->inputs);
 }
 
 static grun_value *unit_length(grun_ir *ir, grun_value *x, int64_t axis)
@@ -105,7 +95,7 @@ static grun_value *dot(grun_layer_call *layer)
     int64_t axes[2];
     for (int i = 0; i < 2; i++) {
         grun_value *x = layer->in[i];
-        int rank = grun_layer_rank(x);
+        int rank = grun_rank_of(x);
         const json_t *given = grun_layers_member(layer->config, "axes");
         given = json_is_array(given) ? json_array_get(given, (size_t)i) : given;
         if (rank > 3 || !grun_layers_integer(given, &axes[i]) || !axes[i] || axes[i] <= -rank ||
@@ -119,9 +109,9 @@ static grun_value *dot(grun_layer_call *layer)
     }
     grun_matmul_attrs attrs = { .transpose_a = axes[0] == 1, .transpose_b = axes[1] == 2 };
     grun_value *y = GRUN_EMIT_WITH(ir, matmul, &attrs, matrices[0], matrices[1]);
-    if (grun_layer_rank(layer->in[0]) == 2)
+    if (grun_rank_of(layer->in[0]) == 2)
         return GRUN_EMIT(ir, squeeze, y, GRUN_INTS(ir, 1));
-    return grun_layer_rank(layer->in[1]) == 2 ? GRUN_EMIT(ir, squeeze, y, GRUN_INTS(ir, 2)) : y;
+    return grun_rank_of(layer->in[1]) == 2 ? GRUN_EMIT(ir, squeeze, y, GRUN_INTS(ir, 2)) : y;
 }
 
 #define ANY_TYPE (GRUN_LAYER_TAKES_MANY | GRUN_LAYER_KEEPS_TYPE)

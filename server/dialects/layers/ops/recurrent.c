@@ -4,7 +4,10 @@
 
 #include "kernels/state/variable.h"
 #include "server/compile/compose/arithmetic.h"
+#include "server/compile/compose/compose.h"
 #include "server/compile/control.h"
+#include "server/compile/match.h"
+#include "server/compile/state.h"
 #include "server/dialects/layers/layer.h"
 #include "server/dialects/rows.h"
 
@@ -65,20 +68,8 @@ static grun_value *state_variable(const part *cell, int state)
 {
     grun_ir *ir = cell->call.ir;
     const char *name = FORMAT(ir, "%s/%s%d", cell->call.name, cell->scope, state);
-    GRUN_SCOPED(grun_tensor) handle = { 0 };
-    if (!GRUN_IR_TRY(ir, grun_store_get(ir->stores.own, &grun_variable_class, (grun_string){ "" },
-                                        (grun_string){ name, strlen(name) }, &handle, &ir->error)))
-        return &ir->dummy;
-    return grun_ir_constant(ir, &handle);
-}
-
-static void assign(grun_ir *ir, grun_value *variable, grun_value *value)
-{
-    const grun_assign_variable_attrs attrs = { 0 };
-    grun_ir_add(ir,
-                &(grun_ir_call){ &grun_op_assign_variable, &attrs, sizeof attrs,
-                                 (grun_value *[]){ variable, value }, 2 },
-                (grun_value *[1]){ 0 });
+    return grun_ir_resource(ir, ir->stores.own, &grun_variable_class, (grun_string){ "" },
+                            (grun_string){ name, strlen(name) });
 }
 
 /* What the variable holds, once it has been given `first` if it held nothing. */
@@ -89,7 +80,7 @@ static grun_value *recall(grun_ir *ir, grun_value *variable, grun_value *first)
     if (ir->status != GRUN_OK)
         return first;
     ir->guard = ways[0];
-    assign(ir, variable, first);
+    grun_ir_assign(ir, variable, first, false, false);
     ir->guard = always;
     grun_promise attrs = grun_promise_of(GRUN_F32, &first->fact.shape);
     return GRUN_EMIT_WITH(ir, read_variable, &attrs, variable);
@@ -108,9 +99,8 @@ typedef struct pass {
 static void start_states(pass *p, grun_value *like, int64_t units)
 {
     grun_ir *ir = p->cell.call.ir;
-    grun_value *shape =
-        GRUN_EMIT(ir, concat, grun_ir_int(ir, 0),
-                  grun_layer_dims(ir, like, 1, grun_layer_rank(like) - 1), GRUN_INTS(ir, units));
+    grun_value *shape = GRUN_JOIN(ir, grun_ir_dims_between(ir, like, 1, grun_rank_of(like) - 1),
+                                  GRUN_INTS(ir, units));
     grun_value *zeros = GRUN_EMIT(ir, broadcast, grun_ir_scalar(ir, GRUN_F32, 0), shape);
     p->run.initial = p->first;
     p->run.states = count_states(&p->cell);
@@ -137,12 +127,6 @@ static grun_gating read_gating(part *cell)
     };
 }
 
-static grun_value *row_of(grun_ir *ir, grun_value *matrix, int64_t row)
-{
-    return GRUN_EMIT_WITH(ir, gather, &(grun_gather_attrs){ 0 }, matrix, grun_ir_int(ir, row),
-                          grun_ir_int(ir, 0));
-}
-
 static grun_value *run_dense(pass *p)
 {
     static const int64_t gates[] = { 1, 3, 4 };
@@ -155,8 +139,8 @@ static grun_value *run_dense(pass *p)
     bool has_bias = grun_layer_bool(&cell->call, "use_bias", true);
     if (has_bias && dense.gating.resets_after) {
         grun_value *both = weight(cell, "bias", GRUN_SHAPE(2, width));
-        dense.bias = row_of(ir, both, 0);
-        dense.recurrent_bias = row_of(ir, both, 1);
+        dense.bias = grun_ir_gather(ir, both, grun_ir_int(ir, 0), 0);
+        dense.recurrent_bias = grun_ir_gather(ir, both, grun_ir_int(ir, 1), 0);
     } else if (has_bias) {
         dense.bias = weight(cell, "bias", GRUN_SHAPE(width));
     }
@@ -211,15 +195,15 @@ static grun_value *run_cell(pass p)
 {
     grun_layer_call *call = &p.cell.call;
     bool convolves = p.cell.kind == CONVOLUTIONAL;
-    if (grun_layer_rank(p.run.sequence) != (convolves ? 5 : 3))
+    if (grun_rank_of(p.run.sequence) != (convolves ? 5 : 3))
         return grun_layer_invalid(call, "the input must have rank %d", convolves ? 5 : 3);
     for (int i = 0; i < count_states(&p.cell); i++)
-        if (p.states[i] && grun_layer_rank(p.states[i]) != (convolves ? 4 : 2))
+        if (p.states[i] && grun_rank_of(p.states[i]) != (convolves ? 4 : 2))
             return grun_layer_invalid(call, "a state must have rank %d", convolves ? 4 : 2);
     grun_value *y = convolves ? run_convolutional(&p) : run_dense(&p);
     for (int i = 0; i < count_states(&p.cell) && call->ir->status == GRUN_OK; i++) {
         if (p.stateful)
-            assign(call->ir, state_variable(&p.cell, i), p.states[i]);
+            grun_ir_assign(call->ir, state_variable(&p.cell, i), p.states[i], false, false);
         if (convolves && grun_layer_channels_first(call))
             p.states[i] = grun_layer_move_axis(call->ir, p.states[i], -1, 1);
     }
@@ -278,14 +262,11 @@ static grun_value *step_mask(const grun_layer_call *layer, grun_value *steps, bo
 {
     grun_ir *ir = layer->ir;
     grun_value *mask = layer->masks[0];
-    if (!mask ||
-        (grun_layer_rank(mask) != 2 && grun_layer_rank(mask) != grun_layer_rank(steps) - 1))
+    if (!mask || (grun_rank_of(mask) != 2 && grun_rank_of(mask) != grun_rank_of(steps) - 1))
         return NULL;
     grun_value *places =
-        GRUN_EMIT(ir, range, grun_ir_int(ir, 0), grun_ir_only(ir, grun_layer_dims(ir, steps, 0, 1)),
-                  grun_ir_int(ir, 1));
-    return GRUN_EMIT_WITH(ir, gather, &(grun_gather_attrs){ 0 }, time_first(ir, mask, backwards),
-                          places, grun_ir_int(ir, 0));
+        grun_ir_count_to(ir, grun_ir_only(ir, grun_ir_dims_between(ir, steps, 0, 1)));
+    return grun_ir_gather(ir, time_first(ir, mask, backwards), places, 0);
 }
 
 /* Runs each cell over the whole sequence in turn. The outputs are in the order of their making. */
@@ -293,7 +274,7 @@ static grun_value *run_stack(stack *s, bool backwards)
 {
     grun_layer_call *layer = &s->layer.call;
     grun_ir *ir = layer->ir;
-    if (grun_layer_rank(layer->in[0]) < 3)
+    if (grun_rank_of(layer->in[0]) < 3)
         grun_layer_invalid(layer, "the input must have a batch, steps and features");
     bool whole = grun_layer_bool(layer, "return_sequences", false);
     grun_value *x = time_first(ir, layer->in[0], backwards);

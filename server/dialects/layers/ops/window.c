@@ -1,6 +1,7 @@
 /* Convolutions and pooling. A row's rank gives the number of spatial axes. */
 #include "kernels/math/reduce.h"
 #include "server/compile/compose/arithmetic.h"
+#include "server/compile/compose/compose.h"
 #include "server/dialects/layers/layer.h"
 
 static int spatial_rank(const grun_layer_call *layer)
@@ -39,9 +40,8 @@ grun_window grun_layer_window(grun_layer_call *layer, int rank, grun_shape *kern
         CAUSAL
     };
     int padding = grun_layer_choice(layer, "padding", "valid same causal");
-    grun_window window = { rank, padding == SAME ? GRUN_PADDING_SAME : GRUN_PADDING_EXPLICIT };
-    for (int i = 0; i < rank; i++)
-        window.strides[i] = window.dilations[i] = 1;
+    grun_window window = grun_window_unit(rank);
+    window.padding = padding == SAME ? GRUN_PADDING_SAME : GRUN_PADDING_EXPLICIT;
     *kernel = (grun_shape){ rank };
     grun_layer_sizes(layer, "kernel_size", rank, kernel->dims);
     grun_layer_sizes(layer, "strides", rank, window.strides);
@@ -106,7 +106,7 @@ static grun_value *separable(grun_layer_call *layer)
     int64_t filters = grun_layer_size(layer, "filters");
     grun_value *kernel = grun_layer_weight(layer, "pointwise_kernel",
                                            GRUN_SHAPE(1, 1, grun_layer_dim(y, -1), filters));
-    grun_conv_attrs attrs = { .window = { 2, .strides = { 1, 1 }, .dilations = { 1, 1 } } };
+    grun_conv_attrs attrs = { .window = grun_window_unit(2) };
     return finish(layer, GRUN_EMIT_WITH(layer->ir, conv, &attrs, y, kernel), filters);
 }
 
@@ -114,7 +114,7 @@ static grun_value *separable(grun_layer_call *layer)
 static grun_value *scaled_dim(grun_ir *ir, grun_value *x, int axis, int64_t factor, int64_t term)
 {
     grun_value *size =
-        GRUN_EMIT(ir, mul, grun_layer_dims(ir, x, axis, axis + 1), GRUN_INTS(ir, factor));
+        GRUN_EMIT(ir, mul, grun_ir_dims_between(ir, x, axis, axis + 1), GRUN_INTS(ir, factor));
     return GRUN_EMIT(ir, add, size, GRUN_INTS(ir, term));
 }
 
@@ -129,7 +129,7 @@ static grun_value *transposed(grun_layer_call *layer)
     grun_value *kernel = grun_layer_weight(
         layer, "kernel", grun_layer_kernel_shape(space, filters, grun_layer_dim(x, -1)));
 
-    grun_value *shape = grun_layer_dims(ir, x, 0, 1);
+    grun_value *shape = grun_ir_dims_between(ir, x, 0, 1);
     for (int i = 0; i < space.rank; i++) {
         int64_t stride = attrs.window.strides[i];
         int64_t overhang =

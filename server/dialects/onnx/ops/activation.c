@@ -1,5 +1,7 @@
 /* Activation functions. */
 #include "server/compile/compose/activations.h"
+#include "server/compile/compose/arithmetic.h"
+#include "server/compile/compose/compose.h"
 #include "server/dialects/onnx/operands.h"
 
 static grun_value *input(grun_onnx_call *op)

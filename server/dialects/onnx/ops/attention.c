@@ -4,6 +4,7 @@
 #include "kernels/math/reduce.h"
 #include "server/compile/compose/arithmetic.h"
 #include "server/compile/compose/attention.h"
+#include "server/compile/compose/compose.h"
 #include "server/compile/lowering/calls.h"
 #include "server/dialects/onnx/operands.h"
 
@@ -70,8 +71,7 @@ static grun_value *mask_bias(grun_onnx_call *op, grun_value *scores)
         return bias;
     grun_value *missing =
         GRUN_EMIT(ir, sub, grun_ir_extent(ir, scores, -1), grun_ir_extent(ir, mask, -1));
-    grun_value *amounts =
-        GRUN_JOIN_EXTENTS(ir, grun_ir_ints(ir, (int64_t[7]){ 0 }, 2 * rank - 1), missing);
+    grun_value *amounts = GRUN_JOIN(ir, grun_ir_ints(ir, (int64_t[7]){ 0 }, 2 * rank - 1), missing);
     return GRUN_EMIT_WITH(ir, pad, &(grun_pad_attrs){ GRUN_PAD_CONSTANT }, bias,
                           GRUN_EMIT(ir, reshape, amounts, GRUN_INTS(ir, rank, 2)),
                           grun_ir_scalar(ir, dtype, -INFINITY));
@@ -225,12 +225,10 @@ static grun_value *angles(grun_onnx_call *op, const rotation *by, bool sines, gr
 {
     grun_ir *ir = op->ir;
     grun_value *outer = by->places ? GRUN_INTS(ir, -1) : GRUN_INTS(ir, -1, -1);
-    grun_value *table =
-        grun_onnx_shaped_floats(op, by->tables + sines, sines ? "sin_cache" : "cos_cache",
-                                GRUN_JOIN_EXTENTS(ir, outer, pairs));
+    grun_value *table = grun_onnx_shaped_floats(
+        op, by->tables + sines, sines ? "sin_cache" : "cos_cache", GRUN_JOIN(ir, outer, pairs));
     if (by->places)
-        table = GRUN_EMIT_WITH(ir, gather, &(grun_gather_attrs){ 0 }, table, by->places,
-                               grun_ir_int(ir, 0));
+        table = grun_ir_gather(ir, table, by->places, 0);
     return GRUN_EMIT(ir, expand_dims, table, grun_ir_int(ir, by->heads_axis));
 }
 
@@ -239,11 +237,8 @@ static grun_value *rotate(grun_onnx_call *op, grun_value *x, const rotation *by)
     grun_ir *ir = op->ir;
     grun_value *parts[2] = { x }, *axis = grun_ir_int(ir, 3);
     bool partial = by->turned && by->turned != x->fact.shape.dims[3];
-    if (partial) {
-        grun_value *in[] = { x, axis, GRUN_INTS(ir, by->turned, -1) };
-        grun_ir_add(ir, &(grun_ir_call){ &grun_op_split, .in = in, .inputs = 3, .outputs = 2 },
-                    parts);
-    }
+    if (partial)
+        grun_ir_split(ir, x, axis, GRUN_INTS(ir, by->turned, -1), 2, parts);
     grun_value *pairs = GRUN_EMIT(ir, div, grun_ir_extent(ir, parts[0], 3), GRUN_INTS(ir, 2));
     grun_value *cos = angles(op, by, false, pairs), *sin = angles(op, by, true, pairs);
     x = grun_ir_rotate_pairs(ir, parts[0], cos, sin, by->interleaved);
@@ -309,8 +304,8 @@ static grun_value *runtime_rotary_embedding(grun_onnx_call *op)
     /* The tables tell the size of a head. */
     grun_value *x = grun_onnx_ranked_floats(op, INPUT, "input", 3);
     grun_value *size = GRUN_EMIT(ir, mul, grun_ir_extent(ir, op->in[COSINES], 1), GRUN_INTS(ir, 2));
-    grun_value *shape = GRUN_JOIN_EXTENTS(ir, grun_ir_dims_between(ir, x, 0, 2),
-                                          GRUN_EMIT(ir, div, grun_ir_extent(ir, x, 2), size), size);
+    grun_value *shape = GRUN_JOIN(ir, grun_ir_dims_between(ir, x, 0, 2),
+                                  GRUN_EMIT(ir, div, grun_ir_extent(ir, x, 2), size), size);
     rotation by = { COSINES, places, 2, .interleaved = grun_onnx_int(op, "interleaved", 0) };
     return GRUN_EMIT(ir, reshape, rotate(op, GRUN_EMIT(ir, reshape, x, shape), &by),
                      grun_ir_dims(ir, x));
@@ -344,9 +339,8 @@ static void group_operands(grun_onnx_call *op, grun_value **heads)
         return;
     }
     grun_value *all = grun_onnx_ranked_floats(op, QUERY, names[QUERY], 3);
-    grun_value *in[] = { grun_ir_split_heads(ir, all, many + 2 * few), grun_ir_int(ir, 1),
-                         GRUN_INTS(ir, many, few, few) };
-    grun_ir_add(ir, &(grun_ir_call){ &grun_op_split, .in = in, .inputs = 3, .outputs = 3 }, heads);
+    all = grun_ir_split_heads(ir, all, many + 2 * few);
+    grun_ir_split(ir, all, grun_ir_int(ir, 1), GRUN_INTS(ir, many, few, few), 3, heads);
 }
 
 /* Each sequence of a batch fills its own part of the cache. Counts are int64 scalars. */
@@ -368,9 +362,8 @@ static cache_layout cache_layout_of(grun_onnx_call *op, grun_value *query)
     grun_value *most = GRUN_EMIT(ir, min, GRUN_EMIT(ir, add, held, steps), total);
     grun_value *counts = grun_ir_plus(ir, grun_ir_count_to(ir, most), 1);
     grun_value *starts = GRUN_EMIT(ir, max, GRUN_EMIT(ir, sub, counts, steps), zero);
-    grun_value *last =
-        GRUN_EMIT(ir, reshape, op->in[GROUP_LAST_PLACES],
-                  GRUN_JOIN_EXTENTS(ir, grun_ir_extent(ir, query, 0), GRUN_INTS(ir, 1)));
+    grun_value *last = GRUN_EMIT(ir, reshape, op->in[GROUP_LAST_PLACES],
+                                 GRUN_JOIN(ir, grun_ir_extent(ir, query, 0), GRUN_INTS(ir, 1)));
     return (cache_layout){
         steps, room, GRUN_EMIT_WITH(ir, gather, &(grun_gather_attrs){ 0 }, starts, last, zero)
     };
@@ -380,9 +373,9 @@ static cache_layout cache_layout_of(grun_onnx_call *op, grun_value *query)
 static grun_value *cached(grun_ir *ir, const cache_layout *cache, grun_value *past, grun_value *x)
 {
     grun_value *axis = grun_ir_int(ir, 2);
-    grun_value *row = GRUN_JOIN_EXTENTS(ir, grun_ir_dims_between(ir, x, 0, 2), GRUN_INTS(ir, 1),
-                                        grun_ir_extent(ir, x, 3));
-    grun_value *zeros = GRUN_EMIT(ir, broadcast, grun_ir_zero(ir, x->fact.dtype), row);
+    grun_value *row = GRUN_JOIN(ir, grun_ir_dims_between(ir, x, 0, 2), GRUN_INTS(ir, 1),
+                                grun_ir_extent(ir, x, 3));
+    grun_value *zeros = grun_ir_zeros(ir, x->fact.dtype, row);
     grun_value *rows =
         past ? GRUN_EMIT(ir, concat, axis, x, zeros, past) : GRUN_EMIT(ir, concat, axis, x, zeros);
     grun_value *places = grun_ir_count_to(ir, cache->room);
@@ -420,8 +413,8 @@ static grun_value *group_query_attention(grun_onnx_call *op)
         heads[QUERY] = rotate(op, heads[QUERY], &by);
         heads[KEY] = rotate(op, heads[KEY], &by);
     }
-    grun_value *shape = GRUN_JOIN_EXTENTS(ir, GRUN_INTS(ir, -1, -1),
-                                          grun_ir_extent(ir, heads[QUERY], 2), GRUN_INTS(ir, -1));
+    grun_value *shape = GRUN_JOIN(ir, GRUN_INTS(ir, -1, -1), grun_ir_extent(ir, heads[QUERY], 2),
+                                  GRUN_INTS(ir, -1));
     for (int i = KEY; i <= VALUE; i++) {
         grun_value *past = grun_onnx_ranked_floats(op, GROUP_PAST_KEY + i - KEY, "the past", 4);
         op->out[i] = cached(ir, &cache, past, GRUN_EMIT(ir, ensure_shape, heads[i], shape));

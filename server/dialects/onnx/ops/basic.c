@@ -1,4 +1,5 @@
 /* Ops that compute nothing. */
+#include "server/compile/compose/compose.h"
 #include "server/dialects/onnx/lower.h"
 
 grun_value *grun_onnx_direct(grun_onnx_call *op)
@@ -34,10 +35,8 @@ static grun_value *constant(grun_onnx_call *op)
         return vector(op, GRUN_F32, grun_onnx_floats(op, "value_floats", &count), &count);
     if (grun_onnx_has(op, "value_strings"))
         return vector(op, GRUN_STRING, grun_onnx_strings(op, "value_strings", &count), &count);
-    if (grun_onnx_has(op, "value_string")) {
-        grun_string text = grun_onnx_string(op, "value_string");
-        return grun_ir_constant(op->ir, &(grun_tensor){ GRUN_STRING, .data = &text });
-    }
+    if (grun_onnx_has(op, "value_string"))
+        return grun_ir_text(op->ir, grun_onnx_string(op, "value_string"));
     bool sparse = grun_onnx_has(op, "sparse_value");
     return grun_onnx_tensor(op, sparse ? "sparse_value" : grun_onnx_required(op, "value"));
 }

@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "kernels/text/text.h"
+#include "server/compile/compose/arithmetic.h"
+#include "server/compile/compose/compose.h"
 #include "server/dialects/onnx/operands.h"
 
 static grun_value *spelled(grun_ir *ir, grun_value *where, const char *word, grun_value *elsewhere)

@@ -3,6 +3,7 @@
 
 #include "kernels/math/elementwise.h"
 #include "kernels/state/list.h"
+#include "server/compile/compose/compose.h"
 #include "server/compile/lowering/calls.h"
 #include "server/dialects/onnx/node.h"
 #include "server/dialects/onnx/sequences.h"
@@ -196,11 +197,6 @@ static int64_t setting(grun_onnx_call *op, const char *name, int item, int items
     return count == (size_t)items ? list[item] : 0;
 }
 
-static grun_value *pick(grun_ir *ir, grun_value *x, grun_value *index, int64_t axis)
-{
-    return GRUN_EMIT_WITH(ir, gather, &(grun_gather_attrs){ 0 }, x, index, grun_ir_int(ir, axis));
-}
-
 static grun_value *length_of(grun_ir *ir, grun_value *x, int64_t axis)
 {
     return grun_ir_sizes(ir, x, grun_ir_int(ir, axis));
@@ -209,8 +205,7 @@ static grun_value *length_of(grun_ir *ir, grun_value *x, int64_t axis)
 /* The indices of an axis of `x`, which must be of that length. */
 static grun_value *order_of(grun_ir *ir, grun_value *x, int64_t axis, grun_value *length)
 {
-    grun_value *order =
-        GRUN_EMIT(ir, range, grun_ir_int(ir, 0), length_of(ir, x, axis), grun_ir_int(ir, 1));
+    grun_value *order = grun_ir_count_to(ir, length_of(ir, x, axis));
     return GRUN_EMIT(ir, ensure_shape, order, GRUN_EMIT(ir, reshape, length, GRUN_INTS(ir, 1)));
 }
 
@@ -220,8 +215,8 @@ static bool scan_step(grun_onnx_call *op, int carried, grun_value *index)
     int scanned = (op->inputs - carried) / 2;
     grun_value **in = op->in + carried;
     for (int i = 0; i < scanned; i++)
-        in[i] = pick(op->ir, in[i], pick(op->ir, in[scanned + i], index, 0),
-                     setting(op, "scan_input_axes", i, scanned));
+        in[i] = grun_ir_gather(op->ir, in[i], grun_ir_gather(op->ir, in[scanned + i], index, 0),
+                               setting(op, "scan_input_axes", i, scanned));
     return call_body(op, NULL);
 }
 
@@ -271,8 +266,7 @@ static grun_value *extend(grun_ir *ir, grun_value *x, grun_value *rows)
         GRUN_EMIT(ir, sub, GRUN_EMIT(ir, reshape, rows, one), length_of(ir, x, 0));
     grun_value *rest = GRUN_EMIT(ir, slice, grun_ir_dims(ir, x), one, GRUN_INTS(ir, -1));
     return GRUN_EMIT(ir, concat, zero, x,
-                     GRUN_EMIT(ir, broadcast, grun_ir_zero(ir, x->fact.dtype),
-                               GRUN_EMIT(ir, concat, zero, lacking, rest)));
+                     grun_ir_zeros(ir, x->fact.dtype, GRUN_EMIT(ir, concat, zero, lacking, rest)));
 }
 
 /* One sequence of a batch, whose length is the first input. */
@@ -280,14 +274,14 @@ static bool batch_step(grun_onnx_call *op, int carried, grun_value *index)
 {
     grun_ir *ir = op->ir;
     for (int i = 0; i < op->inputs; i++)
-        op->in[i] = pick(ir, op->in[i], index, 0);
-    grun_value *used = GRUN_EMIT(ir, range, grun_ir_int(ir, 0), op->in[0], grun_ir_int(ir, 1));
+        op->in[i] = grun_ir_gather(ir, op->in[i], index, 0);
+    grun_value *used = grun_ir_count_to(ir, op->in[0]);
     op->in++;
     op->inputs--;
     carried = count_carried(op, op->inputs);
     grun_value *longest = length_of(ir, op->in[carried], 0);
     for (int i = carried; i < op->inputs; i++)
-        op->in[i] = pick(ir, op->in[i], used, 0);
+        op->in[i] = grun_ir_gather(ir, op->in[i], used, 0);
     if (!scan_sequence(op, carried))
         return false;
     for (int i = carried; i < op->outputs; i++)

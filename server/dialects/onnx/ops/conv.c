@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "kernels/math/elementwise.h"
+#include "server/compile/compose/compose.h"
 #include "server/dialects/onnx/window.h"
 
 /* The core op counts the groups from the shapes, so those must agree with the attribute. */
@@ -13,8 +14,7 @@ grun_value *grun_onnx_checked_image(grun_onnx_call *op, const grun_onnx_conv *c)
     if (channels < 0 || each < 0) {
         grun_shape any = grun_shape_unknown(c->rank - 1);
         grun_value *shape =
-            GRUN_EMIT(ir, concat, grun_ir_int(ir, 0), grun_ir_ints(ir, any.dims, any.rank),
-                      grun_onnx_filter_channels(ir, c));
+            GRUN_JOIN(ir, grun_ir_ints(ir, any.dims, any.rank), grun_onnx_filter_channels(ir, c));
         return GRUN_EMIT(ir, ensure_shape, c->image, shape);
     }
     if (channels % c->groups || channels / c->groups != each)
@@ -49,15 +49,14 @@ static grun_value *reach(grun_ir *ir, const grun_onnx_conv *c)
 static grun_value *flanked(grun_ir *ir, grun_value *spatial, int64_t number)
 {
     grun_value *end = GRUN_INTS(ir, number);
-    return GRUN_EMIT(ir, concat, grun_ir_int(ir, 0), end, spatial, end);
+    return GRUN_JOIN(ir, end, spatial, end);
 }
 
 static grun_value *spread(grun_ir *ir, const grun_onnx_conv *c, const grun_window *window,
                           grun_value *sizes)
 {
     grun_value *batch = grun_ir_some_dims(ir, c->image, 0, 1);
-    sizes =
-        GRUN_EMIT(ir, concat, grun_ir_int(ir, 0), batch, sizes, grun_onnx_filter_channels(ir, c));
+    sizes = GRUN_JOIN(ir, batch, sizes, grun_onnx_filter_channels(ir, c));
     return GRUN_EMIT_WITH(ir, conv_transpose, &(grun_conv_attrs){ .window = *window }, c->image,
                           c->filter, sizes);
 }
@@ -146,7 +145,7 @@ static grun_value *causal_conv(grun_onnx_call *op)
     history = GRUN_EMIT(ir, mul, history, grun_ir_int(ir, dilation));
     shape = GRUN_EMIT(ir, concat, zero, grun_ir_some_dims(ir, x, 0, 2), history);
     grun_value *past = op->in[3] ? GRUN_EMIT(ir, ensure_shape, op->in[3], shape)
-                                 : GRUN_EMIT(ir, broadcast, grun_ir_zero(ir, x->fact.dtype), shape);
+                                 : grun_ir_zeros(ir, x->fact.dtype, shape);
     grun_value *steps = GRUN_EMIT(ir, concat, grun_ir_int(ir, 2), past, x);
     grun_value *starts =
         GRUN_EMIT(ir, concat, zero, GRUN_INTS(ir, 0, 0), grun_ir_some_dims(ir, x, 2, 1));

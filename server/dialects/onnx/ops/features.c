@@ -7,22 +7,9 @@
 #include "kernels/math/search.h"
 #include "kernels/sparse/sparse.h"
 #include "kernels/text/text.h"
+#include "server/compile/compose/arithmetic.h"
+#include "server/compile/compose/compose.h"
 #include "server/dialects/onnx/operands.h"
-
-static grun_value *flat(grun_ir *ir, grun_value *x)
-{
-    return GRUN_EMIT(ir, reshape, x, GRUN_INTS(ir, -1));
-}
-
-static grun_value *pick(grun_ir *ir, grun_value *x, grun_value *indices, int axis)
-{
-    return GRUN_EMIT_WITH(ir, gather, &(grun_gather_attrs){ 0 }, x, indices, grun_ir_int(ir, axis));
-}
-
-static grun_value *joined(grun_ir *ir, grun_value *first, grun_value *second)
-{
-    return GRUN_EMIT(ir, concat, grun_ir_int(ir, 0), first, second);
-}
 
 /* A list attribute as a vector. NULL if it is absent. */
 static grun_value *list(grun_onnx_call *op, const char *name, grun_dtype dtype)
@@ -39,11 +26,11 @@ static grun_value *list(grun_onnx_call *op, const char *name, grun_dtype dtype)
 static grun_value *place_among(grun_onnx_call *op, grun_value *keys, grun_value *items)
 {
     grun_ir *ir = op->ir;
-    grun_value *zero = grun_ir_int(ir, 0), *in[] = { joined(ir, keys, items), zero }, *found[3];
+    grun_value *zero = grun_ir_int(ir, 0), *in[] = { GRUN_JOIN(ir, keys, items), zero }, *found[3];
     grun_ir_add(ir, &(grun_ir_call){ &grun_op_unique, .in = in, .inputs = 2, .outputs = 3 }, found);
     grun_value *count = grun_ir_sizes(ir, keys, GRUN_INTS(ir, 0));
     grun_value *kinds = GRUN_EMIT(ir, slice, found[1], count, GRUN_INTS(ir, -1));
-    return GRUN_EMIT(ir, min, pick(ir, found[0], kinds, 0), count);
+    return GRUN_EMIT(ir, min, grun_ir_gather(ir, found[0], kinds, 0), count);
 }
 
 static grun_value *full_match(grun_onnx_call *op)
@@ -62,7 +49,8 @@ static grun_value *split(grun_onnx_call *op)
     grun_ir *ir = op->ir;
     grun_split_text_attrs attrs = { .skip_empty = true,
                                     .most_splits = grun_onnx_int(op, "maxsplit", -1) };
-    grun_value *in[] = { flat(ir, op->in[0]), grun_ir_text(ir, grun_onnx_string(op, "delimiter")) };
+    grun_value *in[] = { grun_ir_flat(ir, op->in[0]),
+                         grun_ir_text(ir, grun_onnx_string(op, "delimiter")) };
     grun_value *sparse[3], *dims = grun_ir_dims(ir, op->in[0]);
     grun_ir_add(ir, &(grun_ir_call){ &grun_op_split_text, &attrs, sizeof attrs, in, 2, 3 }, sparse);
     grun_value *indices = sparse[0], *pieces = sparse[1], *shape = sparse[2];
@@ -75,7 +63,8 @@ static grun_value *split(grun_onnx_call *op)
         ir, reshape, GRUN_EMIT_WITH(ir, reduce_sum, &(grun_reduce_attrs){ 0 }, marks, one), dims);
     grun_value *table = GRUN_EMIT_WITH(ir, sparse_to_dense, &any_order, indices, shape, pieces,
                                        grun_ir_zero(ir, GRUN_STRING));
-    return GRUN_EMIT(ir, reshape, table, joined(ir, dims, pick(ir, shape, GRUN_INTS(ir, 1), 0)));
+    return GRUN_EMIT(ir, reshape, table,
+                     GRUN_JOIN(ir, dims, grun_ir_gather(ir, shape, GRUN_INTS(ir, 1), 0)));
 }
 
 static const grun_unit_attrs in_utf8 = { .utf8 = true };
@@ -93,9 +82,9 @@ static grun_value *without_stop_words(grun_onnx_call *op, grun_value *words, gru
         GRUN_EMIT(ir, equal, place_among(op, stops, compared), grun_ir_dims(ir, stops));
     grun_value *any = GRUN_EMIT_WITH(ir, reduce_max, &(grun_reduce_attrs){ .keep_dims = true },
                                      kept, grun_ir_int(ir, 0));
-    kept = joined(ir, kept, GRUN_EMIT(ir, invert, any));
-    words = joined(ir, words, flat(ir, grun_ir_zero(ir, GRUN_STRING)));
-    return pick(ir, words, flat(ir, GRUN_EMIT(ir, non_zero, kept)), 0);
+    kept = GRUN_JOIN(ir, kept, GRUN_EMIT(ir, invert, any));
+    words = GRUN_JOIN(ir, words, grun_ir_flat(ir, grun_ir_zero(ir, GRUN_STRING)));
+    return grun_ir_gather(ir, words, grun_ir_flat(ir, GRUN_EMIT(ir, non_zero, kept)), 0);
 }
 
 /* Letters change case as Unicode has it, whatever the locale. */
@@ -106,7 +95,7 @@ static grun_value *normalise_words(grun_onnx_call *op)
     bool is_row = op->in[0]->fact.shape.rank == 2;
     grun_value *words = is_row ? GRUN_EMIT(ir, squeeze, op->in[0], GRUN_INTS(ir, 0)) : op->in[0];
     grun_value *stops = list(op, "stopwords", GRUN_STRING);
-    words = grun_onnx_of_rank(op, words, "the input", 1);
+    words = grun_ir_ranked(ir, words, "the input", 1);
     words = stops ? without_stop_words(op, words, stops) : words;
     const grun_op *change = changes[grun_onnx_choice(op, "case_change_action", "NONE LOWER UPPER")];
     words = change ? GRUN_EMIT_OP(ir, change, &in_utf8, sizeof in_utf8, words) : words;
@@ -135,13 +124,14 @@ static grun_value *count_grams(grun_onnx_call *op, grun_value *x, const grams *s
         GRUN_EMIT(ir, mul, strides, grun_ir_count_to(ir, grun_ir_int(ir, sought->length)));
     grun_value *as_grams = GRUN_INTS(ir, -1, sought->length);
     grun_value *places = GRUN_EMIT(ir, reshape, GRUN_EMIT(ir, add, starts, offsets), as_grams);
-    grun_value *fits =
-        GRUN_EMIT(ir, less, pick(ir, places, grun_ir_int(ir, sought->length - 1), 1), width);
-    places = pick(ir, places, flat(ir, GRUN_EMIT(ir, non_zero, fits)), 0);
+    grun_value *fits = GRUN_EMIT(
+        ir, less, grun_ir_gather(ir, places, grun_ir_int(ir, sought->length - 1), 1), width);
+    places = grun_ir_gather(ir, places, grun_ir_flat(ir, GRUN_EMIT(ir, non_zero, fits)), 0);
 
-    grun_value *items = GRUN_EMIT(ir, reshape, pick(ir, x, places, 1), as_grams);
-    grun_value *columns = joined(ir, sought->columns, pick(ir, result_shape, GRUN_INTS(ir, 1), 0));
-    grun_value *bins = pick(ir, columns, place_among(op, sought->keys, items), 0);
+    grun_value *items = GRUN_EMIT(ir, reshape, grun_ir_gather(ir, x, places, 1), as_grams);
+    grun_value *columns =
+        GRUN_JOIN(ir, sought->columns, grun_ir_gather(ir, result_shape, GRUN_INTS(ir, 1), 0));
+    grun_value *bins = grun_ir_gather(ir, columns, place_among(op, sought->keys, items), 0);
     return GRUN_EMIT_WITH(ir, bincount, &(grun_bincount_attrs){ 0 }, bins, result_shape,
                           grun_ir_cast(ir, grun_ir_ints(ir, NULL, 0), GRUN_F32));
 }
@@ -191,10 +181,10 @@ static grun_value *tf_idf(grun_onnx_call *op)
     grun_value *columns = list(op, grun_onnx_required(op, "ngram_indexes"), GRUN_I64);
     if (!pool || !columns)
         return &ir->dummy;
-    x = is_vector ? GRUN_EMIT(ir, expand_dims, x, first) : grun_onnx_of_rank(op, x, "the input", 2);
+    x = is_vector ? GRUN_EMIT(ir, expand_dims, x, first) : grun_ir_ranked(ir, x, "the input", 2);
     grun_value *last =
         GRUN_EMIT_WITH(ir, reduce_max, &(grun_reduce_attrs){ .keep_dims = true }, columns, first);
-    grun_value *shape = joined(ir, grun_ir_sizes(ir, x, first), grun_ir_plus(ir, last, 1));
+    grun_value *shape = GRUN_JOIN(ir, grun_ir_sizes(ir, x, first), grun_ir_plus(ir, last, 1));
     grun_value *y = count_pool(op, grun_ir_cast(ir, x, dtype), pool, columns, shape);
 
     int mode = grun_onnx_choice(op, grun_onnx_required(op, "mode"), "TF IDF TFIDF");
@@ -219,7 +209,7 @@ static grun_value *labels(grun_onnx_call *op, const char *side)
     }
     snprintf(name, sizeof name, "%s_tensor", side);
     grun_value *tensor = grun_onnx_tensor(op, name);
-    return tensor ? flat(op->ir, tensor) : grun_onnx_invalid(op, "has no %s", side);
+    return tensor ? grun_ir_flat(op->ir, tensor) : grun_onnx_invalid(op, "has no %s", side);
 }
 
 static grun_value *default_label(grun_onnx_call *op, grun_dtype dtype)
@@ -256,9 +246,9 @@ static grun_value *encode_labels(grun_onnx_call *op)
     if (ir->status != GRUN_OK || keys->fact.dtype != x->fact.dtype ||
         !grun_shape_equal(&keys->fact.shape, &values->fact.shape))
         return grun_onnx_invalid(op, "the keys must have the input's type, and a value each");
-    values = joined(ir, values, flat(ir, default_label(op, values->fact.dtype)));
-    grun_value *places = place_among(op, as_key(ir, keys), as_key(ir, flat(ir, x)));
-    return GRUN_EMIT(ir, reshape, pick(ir, values, places, 0), grun_ir_dims(ir, x));
+    values = GRUN_JOIN(ir, values, grun_ir_flat(ir, default_label(op, values->fact.dtype)));
+    grun_value *places = place_among(op, as_key(ir, keys), as_key(ir, grun_ir_flat(ir, x)));
+    return GRUN_EMIT(ir, reshape, grun_ir_gather(ir, values, places, 0), grun_ir_dims(ir, x));
 }
 
 static grun_value *binarise(grun_onnx_call *op)
@@ -283,7 +273,7 @@ static grun_value *scale(grun_onnx_call *op)
 static grun_value *extract_features(grun_onnx_call *op)
 {
     grun_ir *ir = op->ir;
-    grun_value *y = pick(ir, op->in[0], flat(ir, op->in[1]), -1);
+    grun_value *y = grun_ir_gather(ir, op->in[0], grun_ir_flat(ir, op->in[1]), -1);
     return y->fact.shape.rank == 1 ? GRUN_EMIT(ir, expand_dims, y, GRUN_INTS(ir, 0)) : y;
 }
 

@@ -4,22 +4,18 @@
 #include "kernels/math/reduce.h"
 #include "kernels/nn/nn.h"
 #include "server/compile/compose/activations.h"
+#include "server/compile/compose/arithmetic.h"
 #include "server/compile/compose/attention.h"
+#include "server/compile/compose/compose.h"
 #include "server/compile/compose/normalise.h"
 #include "server/dialects/onnx/operands.h"
 
 #define SKIP_EPSILON 1e-12
 
-/* `term` may be NULL. */
-static grun_value *plus(grun_ir *ir, grun_value *x, grun_value *term)
-{
-    return term ? GRUN_EMIT(ir, add, x, term) : x;
-}
-
 /* The variant says whether it is approximate. */
 static grun_value *gelu(grun_onnx_call *op)
 {
-    grun_value *x = plus(op->ir, grun_onnx_floating(op, op->in[0]), op->in[1]);
+    grun_value *x = grun_ir_sum_of(op->ir, grun_onnx_floating(op, op->in[0]), op->in[1]);
     return grun_ir_gelu(op->ir, x, op->row->variant);
 }
 
@@ -42,16 +38,16 @@ static grun_value *skip_norm(grun_onnx_call *op)
     grun_ir *ir = op->ir;
     bool simplified = op->row->variant;
     double epsilon = grun_onnx_float(op, "epsilon", SKIP_EPSILON);
-    grun_value *x = plus(ir, grun_onnx_floating(op, op->in[0]), op->in[simplified ? 3 : 4]);
-    op->out[3] = x = plus(ir, x, op->in[1]);
+    grun_value *x =
+        grun_ir_sum_of(ir, grun_onnx_floating(op, op->in[0]), op->in[simplified ? 3 : 4]);
+    op->out[3] = x = grun_ir_sum_of(ir, x, op->in[1]);
     return simplified ? grun_ir_rms_norm(ir, x, -1, epsilon, op->in[2])
                       : grun_ir_layer_norm(ir, x, -1, epsilon, op->in[2], op->in[3]);
 }
 
 static grun_value *look_up(grun_onnx_call *op, int input, const char *what, grun_value *ids)
 {
-    return GRUN_EMIT_WITH(op->ir, gather, &(grun_gather_attrs){ 0 },
-                          grun_onnx_ranked_floats(op, input, what, 2), ids, grun_ir_int(op->ir, 0));
+    return grun_ir_gather(op->ir, grun_onnx_ranked_floats(op, input, what, 2), ids, 0);
 }
 
 static grun_value *embed_norm(grun_onnx_call *op)
@@ -73,14 +69,14 @@ static grun_value *embed_norm(grun_onnx_call *op)
         return grun_onnx_invalid(op, "lacks some of its ids or embeddings");
     grun_value *ids = grun_onnx_shaped(op, IDS, "input_ids", GRUN_INTS(ir, -1, -1));
     grun_value *places = op->in[POSITION_IDS] ? op->in[POSITION_IDS] : grun_ir_places(ir, ids, 1);
-    grun_value *x = plus(ir, look_up(op, WORDS, "word_embedding", ids),
-                         look_up(op, POSITIONS, "position_embedding", places));
+    grun_value *x = grun_ir_sum_of(ir, look_up(op, WORDS, "word_embedding", ids),
+                                   look_up(op, POSITIONS, "position_embedding", places));
     if (op->in[SEGMENTS])
-        x = plus(ir, x, look_up(op, SEGMENTS, "segment_embedding", op->in[SEGMENT_IDS]));
+        x = grun_ir_sum_of(ir, x, look_up(op, SEGMENTS, "segment_embedding", op->in[SEGMENT_IDS]));
     grun_value *mask = grun_onnx_shaped(op, MASK, "mask", grun_ir_dims(ir, ids));
     op->out[1] =
         mask ? GRUN_EMIT_WITH(ir, reduce_sum, &(grun_reduce_attrs){ 0 }, mask, grun_ir_int(ir, 1))
-             : GRUN_EMIT(ir, broadcast, grun_ir_zero(ir, GRUN_I32), grun_ir_extent(ir, ids, 0));
+             : grun_ir_zeros(ir, GRUN_I32, grun_ir_extent(ir, ids, 0));
     op->out[2] = x;
     return grun_ir_layer_norm(ir, x, -1, grun_onnx_float(op, "epsilon", SKIP_EPSILON),
                               op->in[SCALE], op->in[SHIFT]);
@@ -136,11 +132,12 @@ static grun_value *attend(grun_onnx_call *op, const attention_operands *in)
         grun_ir_attention_scores(ir, in->heads[0], in->heads[1], grun_onnx_float(op, "scale", 0));
     grun_value *dims = grun_ir_dims(ir, x);
     if (op->in[in->mask])
-        x = plus(ir, x,
-                 GRUN_EMIT(ir, select, unmasked(op, in->mask, x), grun_ir_like(ir, x, 0),
-                           grun_ir_like(ir, x, grun_onnx_float(op, "mask_filter_value", -10000))));
+        x = grun_ir_sum_of(
+            ir, x,
+            GRUN_EMIT(ir, select, unmasked(op, in->mask, x), grun_ir_like(ir, x, 0),
+                      grun_ir_like(ir, x, grun_onnx_float(op, "mask_filter_value", -10000))));
     if (in->bias)
-        x = plus(ir, x, grun_ir_cast_like(ir, in->bias, x));
+        x = grun_ir_sum_of(ir, x, grun_ir_cast_like(ir, in->bias, x));
     x = GRUN_EMIT(ir, ensure_shape, x, dims);
     if (grun_onnx_int(op, "unidirectional", 0)) {
         grun_value *offset =
@@ -150,14 +147,6 @@ static grun_value *attend(grun_onnx_call *op, const attention_operands *in)
     }
     x = grun_ir_attend(ir, GRUN_EMIT(ir, softmax, x, grun_ir_int(ir, -1)), in->heads[2]);
     return grun_ir_join_heads(ir, grun_ir_cast_like(ir, x, in->heads[0]));
-}
-
-static void split_in_three(grun_ir *ir, grun_value *x, grun_value *sizes, grun_value **parts)
-{
-    grun_value *in[] = { x, grun_ir_int(ir, -1), sizes };
-    grun_ir_add(ir,
-                &(grun_ir_call){ &grun_op_split, .in = in, .inputs = sizes ? 3 : 2, .outputs = 3 },
-                parts);
 }
 
 static grun_value *self_attention(grun_onnx_call *op)
@@ -175,12 +164,12 @@ static grun_value *self_attention(grun_onnx_call *op)
     if (grun_onnx_int(op, "do_rotary", 0) || grun_onnx_int(op, "past_present_share_buffer", 0) ||
         op->in[PAST_LENGTH])
         return grun_onnx_unsupported(op, "do_rotary and a shared buffer are not supported");
-    grun_value *x = GRUN_EMIT_WITH(ir, matmul, &(grun_matmul_attrs){ 0 },
-                                   grun_onnx_ranked_floats(op, INPUT, "input", 3),
+    grun_value *x = grun_ir_matmul(ir, grun_onnx_ranked_floats(op, INPUT, "input", 3),
                                    grun_onnx_ranked_floats(op, WEIGHTS, "weights", 2));
     attention_operands in = { .bias = op->in[SCORE_BIAS], .mask = MASK };
-    split_in_three(ir, plus(ir, x, grun_onnx_ranked_floats(op, BIAS, "bias", 1)),
-                   grun_onnx_ints_or_input(op, "qkv_hidden_sizes", PAST_LENGTH), in.heads);
+    grun_ir_split(ir, grun_ir_sum_of(ir, x, grun_onnx_ranked_floats(op, BIAS, "bias", 1)),
+                  grun_ir_int(ir, -1), grun_onnx_ints_or_input(op, "qkv_hidden_sizes", PAST_LENGTH),
+                  3, in.heads);
     for (int i = 0; i < 3; i++)
         in.heads[i] = grun_ir_split_heads(ir, in.heads[i], head_count(op));
 
@@ -223,10 +212,11 @@ static grun_value *multi_head_attention(grun_onnx_call *op)
         in.heads[i] = grun_onnx_ranked_floats(op, i, names[i], i < packed ? 3 : 4);
     grun_value *biases[3] = { 0 }, *width = grun_ir_extent(ir, in.heads[QUERY], 2);
     if (op->in[BIAS])
-        split_in_three(ir, grun_onnx_ranked_floats(op, BIAS, "bias", 1),
-                       GRUN_JOIN_EXTENTS(ir, width, width, GRUN_INTS(ir, -1)), biases);
+        grun_ir_split(ir, grun_onnx_ranked_floats(op, BIAS, "bias", 1), grun_ir_int(ir, -1),
+                      GRUN_JOIN(ir, width, width, GRUN_INTS(ir, -1)), 3, biases);
     for (int i = 0; i < packed; i++)
-        in.heads[i] = grun_ir_split_heads(ir, plus(ir, in.heads[i], biases[i]), head_count(op));
+        in.heads[i] =
+            grun_ir_split_heads(ir, grun_ir_sum_of(ir, in.heads[i], biases[i]), head_count(op));
 
     in.past_key = grun_onnx_ranked_floats(op, PAST_KEY, "past_key", 4);
     op->out[1] = in.heads[KEY] = grun_ir_after_past(ir, in.past_key, in.heads[KEY]);

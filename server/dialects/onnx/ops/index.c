@@ -2,6 +2,8 @@
 #include "kernels/math/elementwise.h"
 #include "kernels/math/search.h"
 #include "kernels/scatter/scatter.h"
+#include "server/compile/compose/arithmetic.h"
+#include "server/compile/compose/compose.h"
 #include "server/dialects/onnx/lower.h"
 
 static grun_value *gather(grun_onnx_call *op)
@@ -166,8 +168,7 @@ static grun_value *unique(grun_onnx_call *op)
     grun_ir *ir = op->ir;
     int64_t axis = grun_onnx_int(op, "axis", 0);
     grun_value *x = input_along_axis(op);
-    grun_value *in[] = { grun_dtype_is_half(x->fact.dtype) ? grun_ir_cast(ir, x, GRUN_F32) : x,
-                         grun_ir_int(ir, axis) };
+    grun_value *in[] = { grun_ir_widen(ir, x), grun_ir_int(ir, axis) };
     grun_value **firsts = &op->out[1], **numbers = &op->out[2], **counts = &op->out[3];
     grun_ir_add(ir, &(grun_ir_call){ &grun_op_unique, .in = in, .inputs = 2 }, firsts);
     if (grun_onnx_int(op, "sorted", 1)) {

@@ -4,8 +4,8 @@
  * Here every operand is [time, batch, key heads, value heads to each, rows, columns], with a size
  * of 1 where it is shared. The memory lacks the first axis, and its matrices are key by value. */
 #include "kernels/math/elementwise.h"
-#include "kernels/nn/nn.h"
 #include "server/compile/compose/attention.h"
+#include "server/compile/compose/compose.h"
 #include "server/compile/compose/recurrent.h"
 #include "server/dialects/onnx/operands.h"
 
@@ -30,11 +30,6 @@ typedef struct heads {
     int64_t queries, keys, values;
 } heads;
 
-static grun_value *product(grun_ir *ir, grun_value *a, grun_value *b)
-{
-    return GRUN_EMIT_WITH(ir, matmul, &(grun_matmul_attrs){ 0 }, a, b);
-}
-
 /* The states are the output and the memory, or just the memory if there is no query. */
 static void step(const void *context, grun_ir *ir, grun_value *time, grun_value *const *operands,
                  grun_value **state)
@@ -43,18 +38,17 @@ static void step(const void *context, grun_ir *ir, grun_value *time, grun_value 
     grun_value *now[OPERANDS] = { 0 };
     for (int i = 0; i < OPERANDS; i++)
         if (operands[i])
-            now[i] = GRUN_EMIT_WITH(ir, gather, &(grun_gather_attrs){ 0 }, operands[i], time,
-                                    grun_ir_int(ir, 0));
+            now[i] = grun_ir_gather(ir, operands[i], time, 0);
     grun_value **memory = &state[now[QUERY] ? 1 : 0], *written = now[VALUE];
     if (now[DECAY])
         *memory = GRUN_EMIT(ir, mul, *memory, now[DECAY]);
     if (now[BETA])
         written = GRUN_EMIT(ir, mul, now[BETA],
-                            GRUN_EMIT(ir, sub, written, product(ir, now[KEY], *memory)));
+                            GRUN_EMIT(ir, sub, written, grun_ir_matmul(ir, now[KEY], *memory)));
     grun_value *column = GRUN_EMIT(ir, transpose, now[KEY], GRUN_INTS(ir, 0, 1, 2, 4, 3));
     *memory = GRUN_EMIT(ir, add, *memory, GRUN_EMIT(ir, mul, column, written));
     if (now[QUERY])
-        state[0] = product(ir, now[QUERY], *memory);
+        state[0] = grun_ir_matmul(ir, now[QUERY], *memory);
 }
 
 /* From [batch, time, all of the rest]. `counts` has the three sizes before the last. */
@@ -63,15 +57,15 @@ static grun_value *arranged(grun_ir *ir, grun_value *x, const int64_t counts[3])
     x = GRUN_EMIT(ir, transpose, grun_ir_cast(ir, x, GRUN_F32), GRUN_INTS(ir, 1, 0, 2));
     x = grun_ir_unpack(ir, x, counts[0] * counts[1] * counts[2]);
     return GRUN_EMIT(ir, reshape, x,
-                     GRUN_JOIN_EXTENTS(ir, grun_ir_extent(ir, x, 0), grun_ir_extent(ir, x, 1),
-                                       grun_ir_ints(ir, counts, 3), grun_ir_extent(ir, x, 3)));
+                     GRUN_JOIN(ir, grun_ir_extent(ir, x, 0), grun_ir_extent(ir, x, 1),
+                               grun_ir_ints(ir, counts, 3), grun_ir_extent(ir, x, 3)));
 }
 
 static void read_operands(grun_onnx_call *op, const heads *count, grun_value *outer,
                           grun_value **operands)
 {
     grun_ir *ir = op->ir;
-    grun_value *shape = GRUN_JOIN_EXTENTS(ir, outer, GRUN_INTS(ir, -1));
+    grun_value *shape = GRUN_JOIN(ir, outer, GRUN_INTS(ir, -1));
     const int64_t by_query[] = { count->keys, 1, count->queries / count->keys };
     const int64_t by_key[] = { count->keys, 1, 1 };
     const int64_t by_value[] = { count->keys, count->values / count->keys, 1 };
@@ -87,7 +81,7 @@ static void read_operands(grun_onnx_call *op, const heads *count, grun_value *ou
     if (op->in[BETA]) {
         grun_value *rates =
             GRUN_EMIT(ir, broadcast, grun_onnx_shaped_floats(op, BETA, "beta", shape),
-                      GRUN_JOIN_EXTENTS(ir, outer, GRUN_INTS(ir, count->values)));
+                      GRUN_JOIN(ir, outer, GRUN_INTS(ir, count->values)));
         operands[BETA] = arranged(ir, rates, by_value);
     }
 }
@@ -125,23 +119,22 @@ static grun_value *linear_attention(grun_onnx_call *op)
     if (ir->status != GRUN_OK)
         return &ir->dummy;
     grun_value *batch = grun_ir_extent(ir, query, 0), *operands[OPERANDS] = { 0 };
-    grun_value *outer = GRUN_JOIN_EXTENTS(ir, batch, grun_ir_extent(ir, query, 1));
+    grun_value *outer = GRUN_JOIN(ir, batch, grun_ir_extent(ir, query, 1));
     read_operands(op, &count, outer, operands);
 
     grun_value *queries = operands[QUERY], *zero = grun_ir_zero(ir, GRUN_F32);
     grun_value *rows = grun_ir_extent(ir, queries, 5);
     grun_value *columns = grun_ir_extent(ir, operands[VALUE], 5);
     operands[KEY] = GRUN_EMIT(ir, ensure_shape, operands[KEY],
-                              GRUN_JOIN_EXTENTS(ir, GRUN_INTS(ir, -1, -1, -1, -1, -1), rows));
-    grun_value *stack =
-        GRUN_JOIN_EXTENTS(ir, batch, GRUN_INTS(ir, count.keys, count.values / count.keys));
-    grun_value *each = GRUN_JOIN_EXTENTS(ir, GRUN_INTS(ir, count.values), rows, columns);
-    grun_value *given_shape = GRUN_JOIN_EXTENTS(ir, batch, each);
-    grun_value *memory_shape = GRUN_JOIN_EXTENTS(ir, stack, rows, columns);
+                              GRUN_JOIN(ir, GRUN_INTS(ir, -1, -1, -1, -1, -1), rows));
+    grun_value *stack = GRUN_JOIN(ir, batch, GRUN_INTS(ir, count.keys, count.values / count.keys));
+    grun_value *each = GRUN_JOIN(ir, GRUN_INTS(ir, count.values), rows, columns);
+    grun_value *given_shape = GRUN_JOIN(ir, batch, each);
+    grun_value *memory_shape = GRUN_JOIN(ir, stack, rows, columns);
     grun_value *past = grun_onnx_shaped_floats(op, PAST_STATE, "past_state", given_shape);
     grun_value *state[] = {
         GRUN_EMIT(ir, broadcast, zero,
-                  GRUN_JOIN_EXTENTS(ir, stack, grun_ir_extent(ir, queries, 4), columns)),
+                  GRUN_JOIN(ir, stack, grun_ir_extent(ir, queries, 4), columns)),
         past ? GRUN_EMIT(ir, reshape, grun_ir_cast(ir, past, GRUN_F32), memory_shape)
              : GRUN_EMIT(ir, broadcast, zero, memory_shape),
     };
@@ -156,14 +149,14 @@ static grun_value *linear_attention(grun_onnx_call *op)
     grun_dtype state_dtype = (past ? past : query)->fact.dtype;
     op->out[1] = grun_ir_cast(ir, GRUN_EMIT(ir, reshape, last[1], given_shape), state_dtype);
     if (keeps) {
-        op->out[2] = batch_first(ir, y, GRUN_JOIN_EXTENTS(ir, outer, each), state_dtype);
-        y = product(ir, queries, y);
+        op->out[2] = batch_first(ir, y, GRUN_JOIN(ir, outer, each), state_dtype);
+        y = grun_ir_matmul(ir, queries, y);
     }
     grun_value *scale = grun_ir_attention_scale(ir, queries, grun_onnx_float(op, "scale", 0));
     grun_value *width =
         GRUN_EMIT(ir, mul, columns, GRUN_INTS(ir, GRUN_MAX(count.queries, count.values)));
     return batch_first(ir, GRUN_EMIT(ir, mul, y, grun_ir_cast(ir, scale, GRUN_F32)),
-                       GRUN_JOIN_EXTENTS(ir, outer, width), query->fact.dtype);
+                       GRUN_JOIN(ir, outer, width), query->fact.dtype);
 }
 
 const grun_onnx_op grun_onnx_linear_attention_ops[] = {

@@ -1,6 +1,8 @@
 /* The losses of classifiers. Scores are [batch, classes, any...], and labels lack the classes. */
 #include "kernels/math/reduce.h"
+#include "server/compile/compose/arithmetic.h"
 #include "server/compile/compose/channels.h"
+#include "server/compile/compose/compose.h"
 #include "server/dialects/onnx/operands.h"
 
 static grun_value *total(grun_ir *ir, grun_value *x)

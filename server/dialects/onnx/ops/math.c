@@ -1,6 +1,9 @@
 /* Elementwise arithmetic, functions, comparisons and logic. */
 #include <math.h>
 
+#include "server/compile/compose/arithmetic.h"
+#include "server/compile/compose/compose.h"
+#include "server/compile/match.h"
 #include "server/dialects/onnx/operands.h"
 
 /* The row's core op over all the inputs, from left to right. */
@@ -40,16 +43,6 @@ static grun_value *modulo(grun_onnx_call *op)
     return GRUN_EMIT(ir, mul, GRUN_EMIT(ir, abs, rest), GRUN_EMIT(ir, sign, y));
 }
 
-/* The value of an operand that is one known number and adds no dimension to `x`, or else NaN. */
-static double known_number(const grun_value *operand, const grun_value *x)
-{
-    const grun_fact *fact = &operand->fact;
-    bool is_one = grun_fact_known(fact) && fact->dtype != GRUN_STRING &&
-                  grun_shape_count(&fact->shape) == 1 &&
-                  fact->shape.rank <= GRUN_MAX(x->fact.shape.rank, 0);
-    return is_one ? grun_element_get(fact->dtype, fact->data, 0) : NAN;
-}
-
 /* 1 / x^n rounds toward zero, so only 1 and -1 have negative powers that are not 0. */
 static grun_value *integer_power(grun_ir *ir, grun_value *x, grun_value *y)
 {
@@ -66,7 +59,9 @@ static grun_value *power(grun_onnx_call *op)
     grun_ir *ir = op->ir;
     grun_value *x = op->in[0], *y = op->in[1];
     bool is_float = grun_dtype_is_float(x->fact.dtype);
-    double exponent = known_number(y, x);
+    double exponent;
+    if (!grun_is_number(y, x, &exponent))
+        exponent = NAN;
     grun_value *product = grun_ir_small_power(ir, x, exponent);
     if (product)
         return product;

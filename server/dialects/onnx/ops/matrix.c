@@ -3,6 +3,8 @@
 
 #include "kernels/math/linear.h"
 #include "kernels/nn/nn.h"
+#include "server/compile/compose/arithmetic.h"
+#include "server/compile/compose/compose.h"
 #include "server/compile/compose/einsum.h"
 #include "server/dialects/onnx/operands.h"
 
@@ -40,8 +42,8 @@ static grun_value *gemm(grun_onnx_call *op)
     grun_matmul_attrs attrs = { .transpose_a = grun_onnx_int(op, "transA", 0) != 0,
                                 .transpose_b = grun_onnx_int(op, "transB", 0) != 0 };
     grun_value *a = grun_onnx_wide_input(op, 0);
-    a = op->opset < 29 ? grun_onnx_of_rank(op, a, "the first matrix", 2) : a;
-    grun_value *b = grun_onnx_of_rank(op, grun_onnx_wide_input(op, 1), "the second matrix", 2);
+    a = op->opset < 29 ? grun_ir_ranked(ir, a, "the first matrix", 2) : a;
+    grun_value *b = grun_ir_ranked(ir, grun_onnx_wide_input(op, 1), "the second matrix", 2);
     grun_value *y = product(ir, a, b, attrs);
     if (grun_dtype_is_integer(y->fact.dtype) && (alpha != rint(alpha) || beta != rint(beta)))
         y = grun_ir_cast(ir, y, GRUN_F64);
@@ -62,15 +64,15 @@ static grun_value *gemm(grun_onnx_call *op)
 static grun_value *grouped_matmul(grun_onnx_call *op)
 {
     grun_ir *ir = op->ir;
-    grun_value *rows = grun_onnx_of_rank(op, grun_onnx_wide_input(op, 0), "the input", 2);
-    grun_value *weights = grun_onnx_of_rank(op, grun_onnx_wide_input(op, 1), "the weights", 3);
-    grun_value *groups = grun_onnx_of_rank(op, op->in[2], "the group indices", 2);
+    grun_value *rows = grun_ir_ranked(ir, grun_onnx_wide_input(op, 0), "the input", 2);
+    grun_value *weights = grun_ir_ranked(ir, grun_onnx_wide_input(op, 1), "the weights", 3);
+    grun_value *groups = grun_ir_ranked(ir, op->in[2], "the group indices", 2);
     grun_matmul_attrs attrs = { .transpose_b = grun_onnx_int(op, "transB", 0) != 0 };
     grun_value *all =
         GRUN_EMIT(ir, transpose, product(ir, rows, weights, attrs), GRUN_INTS(ir, 1, 0, 2));
     if (op->in[3])
-        all = GRUN_EMIT(ir, add, all,
-                        grun_onnx_of_rank(op, grun_onnx_wide_input(op, 3), "the bias", 2));
+        all =
+            GRUN_EMIT(ir, add, all, grun_ir_ranked(ir, grun_onnx_wide_input(op, 3), "the bias", 2));
     grun_value *y = GRUN_EMIT_WITH(ir, gather, &(grun_gather_attrs){ .batch_dims = 1 }, all, groups,
                                    grun_ir_int(ir, 1));
     return grun_ir_cast_like(ir, y, op->in[0]);

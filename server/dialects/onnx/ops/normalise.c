@@ -4,7 +4,9 @@
 
 #include "kernels/nn/group_norm.h"
 #include "kernels/nn/nn.h"
+#include "server/compile/compose/arithmetic.h"
 #include "server/compile/compose/channels.h"
+#include "server/compile/compose/compose.h"
 #include "server/compile/compose/normalise.h"
 #include "server/dialects/onnx/operands.h"
 
@@ -122,8 +124,7 @@ static grun_value *group_norm(grun_onnx_call *op)
     if (fused)
         return fused;
     grun_value *each = GRUN_EMIT(ir, div, grun_ir_some_dims(ir, x, 1, 1), grun_ir_int(ir, groups));
-    grun_value *shape = GRUN_EMIT(ir, concat, grun_ir_int(ir, 0), GRUN_INTS(ir, 0, groups), each,
-                                  GRUN_INTS(ir, -1));
+    grun_value *shape = GRUN_JOIN(ir, GRUN_INTS(ir, 0, groups), each, GRUN_INTS(ir, -1));
     grun_value *grouped = GRUN_EMIT(ir, reshape_keeping, x, shape), *affine[2];
     for (int i = 0; i < 2; i++) {
         affine[i] = grun_ir_per_channel(ir, op->in[i + 1], i ? "the bias" : "the scale",

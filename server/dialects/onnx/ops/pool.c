@@ -5,6 +5,8 @@
 #include "kernels/math/elementwise.h"
 #include "kernels/math/reduce.h"
 #include "kernels/scatter/scatter.h"
+#include "server/compile/compose/arithmetic.h"
+#include "server/compile/compose/compose.h"
 #include "server/dialects/onnx/operands.h"
 #include "server/dialects/onnx/window.h"
 
@@ -33,7 +35,7 @@ static grun_value *numbering(grun_ir *ir, grun_value *x, int rank, bool column_m
         GRUN_EMIT_WITH(ir, gather, &(grun_gather_attrs){ 0 }, grun_ir_dims(ir, x), axes, zero);
     grun_value *numbers = GRUN_EMIT(ir, range, zero, grun_ir_product(ir, dims), grun_ir_int(ir, 1));
     numbers = GRUN_EMIT(ir, transpose, GRUN_EMIT(ir, reshape, numbers, dims), axes);
-    return GRUN_EMIT(ir, reshape, grun_ir_channels_last(ir, numbers, rank), GRUN_INTS(ir, -1));
+    return grun_ir_flat(ir, grun_ir_channels_last(ir, numbers, rank));
 }
 
 static grun_value *max_pool(grun_onnx_call *op)
@@ -45,8 +47,7 @@ static grun_value *max_pool(grun_onnx_call *op)
         grun_value *numbers =
             numbering(ir, x, attrs.window.rank + 2, grun_onnx_int(op, "storage_order", 0));
         x = grun_dtype_is_float(x->fact.dtype) ? x : grun_ir_cast(ir, x, GRUN_F64);
-        op->out[1] = GRUN_EMIT_WITH(ir, gather, &(grun_gather_attrs){ 0 }, numbers,
-                                    pool(ir, &grun_op_argmax_pool, &attrs, x), grun_ir_int(ir, 0));
+        op->out[1] = grun_ir_gather(ir, numbers, pool(ir, &grun_op_argmax_pool, &attrs, x), 0);
     }
     return y;
 }
@@ -80,7 +81,7 @@ static grun_value *max_unpool(grun_onnx_call *op)
     grun_value *x = grun_ir_ranked(ir, op->in[0], "the input", rank);
     grun_value *shape = op->in[2] ? GRUN_EMIT(ir, ensure_shape, op->in[2], GRUN_INTS(ir, rank))
                                   : unpooled_shape(op, x, rank - 2);
-    grun_value *zeros = GRUN_EMIT(ir, broadcast, grun_ir_zero(ir, x->fact.dtype), shape);
+    grun_value *zeros = grun_ir_zeros(ir, x->fact.dtype, shape);
     grun_value *y = GRUN_EMIT_WITH(ir, scatter, &(grun_scatter_attrs){ GRUN_COMBINE_REPLACE },
                                    grun_ir_flat(ir, zeros), op->in[1], x);
     return GRUN_EMIT(ir, reshape, y, shape);

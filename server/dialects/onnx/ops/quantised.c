@@ -5,6 +5,8 @@
 #include "kernels/math/elementwise.h"
 #include "kernels/nn/bounds.h"
 #include "kernels/nn/quantised/quantised.h"
+#include "server/compile/compose/arithmetic.h"
+#include "server/compile/compose/compose.h"
 #include "server/compile/compose/quantise.h"
 #include "server/dialects/onnx/node.h"
 #include "server/dialects/onnx/operands.h"
@@ -46,7 +48,7 @@ static grun_value *along(grun_onnx_call *op, grun_value *setting, const grun_val
     int64_t dims[GRUN_MAX_RANK];
     for (int i = at; i < rank; i++)
         dims[i - at] = i == at ? -1 : 1;
-    return GRUN_EMIT(ir, reshape, grun_onnx_of_rank(op, setting, "a scale or zero point", 1),
+    return GRUN_EMIT(ir, reshape, grun_ir_ranked(ir, setting, "a scale or zero point", 1),
                      grun_ir_ints(ir, dims, rank - at));
 }
 
@@ -62,8 +64,7 @@ static grun_value *spread(grun_onnx_call *op, grun_value *setting)
     if (!block || is_single(setting))
         return along(op, setting, op->in[0], axis);
     grun_value *at = grun_ir_int(ir, axis);
-    grun_value *places = GRUN_EMIT(ir, range, grun_ir_int(ir, 0), grun_ir_sizes(ir, op->in[0], at),
-                                   grun_ir_int(ir, 1));
+    grun_value *places = grun_ir_count_to(ir, grun_ir_sizes(ir, op->in[0], at));
     return GRUN_EMIT_WITH(ir, gather, &(grun_gather_attrs){ 0 }, setting,
                           GRUN_EMIT(ir, div, places, grun_ir_int(ir, block)), at);
 }

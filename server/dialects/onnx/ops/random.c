@@ -1,7 +1,8 @@
 /* Random ops. ONNX does not say which numbers a seed gives. Here each session starts from the
  * beginning of a seed's stream, and each run goes on from where the last one ended. */
 #include "server/compile/compose/random.h"
-#include "kernels/math/reduce.h"
+#include "server/compile/compose/arithmetic.h"
+#include "server/compile/compose/compose.h"
 #include "server/dialects/onnx/operands.h"
 
 /* Enough for a tensor of that shape. */
@@ -12,8 +13,7 @@ static grun_value *stream_for(grun_onnx_call *op, grun_value *shape, double seed
         return grun_ir_entropy(ir);
     grun_next_stream_attrs seeds = { 0 };
     memcpy(&seeds.key, &seed, sizeof seed);
-    grun_value *draws =
-        GRUN_EMIT_WITH(ir, reduce_prod, &(grun_reduce_attrs){ 0 }, shape, grun_ir_int(ir, 0));
+    grun_value *draws = grun_ir_product(ir, shape);
     return grun_ir_seeded_stream(ir, op->node->name, seeds, grun_ir_blocks_for(ir, draws));
 }
 
@@ -66,10 +66,9 @@ static grun_value *bernoulli(grun_onnx_call *op)
 static grun_value *multinomial(grun_onnx_call *op)
 {
     grun_ir *ir = op->ir;
-    grun_value *logits = grun_onnx_of_rank(op, op->in[0], "the input", 2);
+    grun_value *logits = grun_ir_ranked(ir, op->in[0], "the input", 2);
     grun_value *count = GRUN_INTS(ir, grun_onnx_int(op, "sample_size", 1));
-    grun_value *shape = GRUN_EMIT(ir, concat, grun_ir_int(ir, 0),
-                                  grun_ir_sizes(ir, logits, GRUN_INTS(ir, 0)), count);
+    grun_value *shape = GRUN_JOIN(ir, grun_ir_sizes(ir, logits, GRUN_INTS(ir, 0)), count);
     grun_value *classes = GRUN_EMIT(ir, random_classes, stream_for(op, shape, float_seed(op)),
                                     logits, grun_ir_only(ir, count));
     return grun_ir_cast(ir, classes, grun_onnx_dtype(op, "dtype", GRUN_I32));

@@ -3,7 +3,8 @@
 #include <strings.h>
 
 #include "server/compile/compose/activations.h"
-#include "server/compile/compose/attention.h"
+#include "server/compile/compose/arithmetic.h"
+#include "server/compile/compose/compose.h"
 #include "server/compile/compose/recurrent.h"
 #include "server/dialects/onnx/node.h"
 #include "server/dialects/onnx/operands.h"
@@ -168,21 +169,18 @@ static void read_inputs(grun_onnx_call *op, int directions, grun_value **in)
                             ? GRUN_INTS(ir, grun_onnx_int(op, "hidden_size", 0))
                             : grun_ir_extent(ir, grun_onnx_ranked_floats(op, R, "R", 3), 2);
     grun_value *sums = grun_ir_scaled(ir, units, (double)strlen(kinds[op->row->variant].gates));
-    in[W] =
-        grun_onnx_shaped_floats(op, W, "W", GRUN_JOIN_EXTENTS(ir, ways, sums, GRUN_INTS(ir, -1)));
-    in[R] = grun_onnx_shaped_floats(op, R, "R", GRUN_JOIN_EXTENTS(ir, ways, sums, units));
-    in[B] = grun_onnx_shaped_floats(op, B, "B",
-                                    GRUN_JOIN_EXTENTS(ir, ways, grun_ir_scaled(ir, sums, 2)));
-    in[PEEPHOLES] = grun_onnx_shaped_floats(
-        op, PEEPHOLES, "P", GRUN_JOIN_EXTENTS(ir, ways, grun_ir_scaled(ir, units, 3)));
-    grun_value *state_shape = grun_onnx_int(op, "layout", 0)
-                                  ? GRUN_JOIN_EXTENTS(ir, batch, ways, units)
-                                  : GRUN_JOIN_EXTENTS(ir, ways, batch, units);
+    in[W] = grun_onnx_shaped_floats(op, W, "W", GRUN_JOIN(ir, ways, sums, GRUN_INTS(ir, -1)));
+    in[R] = grun_onnx_shaped_floats(op, R, "R", GRUN_JOIN(ir, ways, sums, units));
+    in[B] = grun_onnx_shaped_floats(op, B, "B", GRUN_JOIN(ir, ways, grun_ir_scaled(ir, sums, 2)));
+    in[PEEPHOLES] = grun_onnx_shaped_floats(op, PEEPHOLES, "P",
+                                            GRUN_JOIN(ir, ways, grun_ir_scaled(ir, units, 3)));
+    grun_value *state_shape = grun_onnx_int(op, "layout", 0) ? GRUN_JOIN(ir, batch, ways, units)
+                                                             : GRUN_JOIN(ir, ways, batch, units);
     for (int i = INITIAL_H; i < INITIAL_H + grun_cell_states(op->row->variant); i++) {
         in[i] =
             grun_onnx_shaped_floats(op, i, i == INITIAL_H ? "initial_h" : "initial_c", state_shape);
         if (!in[i])
-            in[i] = GRUN_EMIT(ir, broadcast, grun_ir_zero(ir, in[X]->fact.dtype), state_shape);
+            in[i] = grun_ir_zeros(ir, in[X]->fact.dtype, state_shape);
         in[i] = swap_layout(op, in[i]);
     }
     for (int i = 0; i < INPUTS; i++)
@@ -191,17 +189,13 @@ static void read_inputs(grun_onnx_call *op, int directions, grun_value **in)
     in[LENGTHS] = grun_onnx_shaped(op, LENGTHS, "sequence_lens", batch);
 }
 
-static grun_value *pick(grun_ir *ir, grun_value *x, grun_value *indices)
-{
-    return GRUN_EMIT_WITH(ir, gather, &(grun_gather_attrs){ 0 }, x, indices, grun_ir_int(ir, 0));
-}
-
 /* As int64. Looking each up among those that are possible refuses any other. */
 static grun_value *checked_lengths(grun_ir *ir, grun_value *lengths, grun_value *x)
 {
     grun_value *one = grun_ir_int(ir, 1), *steps = grun_ir_only(ir, grun_ir_extent(ir, x, 0));
-    return pick(ir, GRUN_EMIT(ir, range, grun_ir_int(ir, 0), GRUN_EMIT(ir, add, steps, one), one),
-                lengths);
+    return grun_ir_gather(
+        ir, GRUN_EMIT(ir, range, grun_ir_int(ir, 0), GRUN_EMIT(ir, add, steps, one), one), lengths,
+        0);
 }
 
 static grun_value *dequantised(grun_ir *ir, grun_value *x, grun_value *scale, grun_value *zero)
@@ -238,22 +232,24 @@ static grun_dense_cell cell_of(grun_onnx_call *op, grun_value *const *in, grun_v
                     .clip = grun_onnx_float(op, "clip", 0),
                     .resets_after = grun_onnx_int(op, "linear_before_reset", 0),
                     .couples_gates = grun_onnx_int(op, "input_forget", 0) },
-        .kernel = GRUN_EMIT(ir, transpose, pick(ir, in[W], way), GRUN_INTS(ir, 1, 0)),
-        .recurrent_kernel = GRUN_EMIT(ir, transpose, pick(ir, in[R], way), GRUN_INTS(ir, 1, 0)),
+        .kernel = GRUN_EMIT(ir, transpose, grun_ir_gather(ir, in[W], way, 0), GRUN_INTS(ir, 1, 0)),
+        .recurrent_kernel =
+            GRUN_EMIT(ir, transpose, grun_ir_gather(ir, in[R], way, 0), GRUN_INTS(ir, 1, 0)),
     };
     if (op->in[W_SCALE])
         cell.gating.fed_back = (grun_cell_function){ coarsened, op };
     if (in[B]) {
-        grun_value *both = GRUN_EMIT(ir, reshape, pick(ir, in[B], way), GRUN_INTS(ir, 2, -1));
-        cell.bias = pick(ir, both, grun_ir_int(ir, 0));
-        cell.recurrent_bias = pick(ir, both, grun_ir_int(ir, 1));
+        grun_value *both =
+            GRUN_EMIT(ir, reshape, grun_ir_gather(ir, in[B], way, 0), GRUN_INTS(ir, 2, -1));
+        cell.bias = grun_ir_gather(ir, both, grun_ir_int(ir, 0), 0);
+        cell.recurrent_bias = grun_ir_gather(ir, both, grun_ir_int(ir, 1), 0);
     }
     if (in[PEEPHOLES]) {
         static const int rows[] = { 0, 2, 1 }; /* they are stored as input, output, forget */
         grun_value *all =
-            GRUN_EMIT(ir, reshape, pick(ir, in[PEEPHOLES], way), GRUN_INTS(ir, 3, -1));
+            GRUN_EMIT(ir, reshape, grun_ir_gather(ir, in[PEEPHOLES], way, 0), GRUN_INTS(ir, 3, -1));
         for (int i = 0; i < 3; i++)
-            cell.peepholes[i] = pick(ir, all, grun_ir_int(ir, rows[i]));
+            cell.peepholes[i] = grun_ir_gather(ir, all, grun_ir_int(ir, rows[i]), 0);
     }
     return cell;
 }
@@ -274,7 +270,7 @@ static void run_directions(grun_onnx_call *op, grun_value *const *in, int direct
     grun_dense_way ways[2];
     for (int i = 0; i < count; i++, activations += kinds[op->row->variant].activations) {
         for (int k = 0; k < states; k++)
-            initial[i][k] = pick(ir, in[INITIAL_H + k], grun_ir_int(ir, i));
+            initial[i][k] = grun_ir_gather(ir, in[INITIAL_H + k], grun_ir_int(ir, i), 0);
         ways[i] = (grun_dense_way){
             { in[X], initial[i], states, .reverse = i || direction == REVERSE, .mask = mask,
               .zeroes_masked = true, .only_last = !grun_onnx_wants(op, 0) },
@@ -326,7 +322,7 @@ static grun_value *recurrent(grun_onnx_call *op)
 static grun_value *float_weights(grun_onnx_call *op, int input, const char *what, int scale)
 {
     grun_ir *ir = op->ir;
-    grun_value *x = grun_onnx_of_rank(op, op->in[input], what, 3), *by[2];
+    grun_value *x = grun_ir_ranked(ir, op->in[input], what, 3), *by[2];
     if (x->fact.dtype != GRUN_I8 && x->fact.dtype != GRUN_U8)
         return grun_onnx_invalid(op, "%s must be int8 or uint8", what);
     for (int i = 0; i < 2; i++)

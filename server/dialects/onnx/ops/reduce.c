@@ -2,14 +2,11 @@
 #include <float.h>
 
 #include "kernels/math/reduce.h"
+#include "server/compile/compose/arithmetic.h"
+#include "server/compile/compose/compose.h"
 #include "server/dialects/onnx/operands.h"
 
 static const grun_reduce_attrs keep = { .keep_dims = true };
-
-static grun_value *length_of(grun_ir *ir, grun_value *vector)
-{
-    return grun_ir_only(ir, grun_ir_dims(ir, vector));
-}
 
 /* No axes means all of them, unless the node says otherwise. */
 static grun_value *reduced_axes(grun_onnx_call *op)
@@ -20,11 +17,11 @@ static grun_value *reduced_axes(grun_onnx_call *op)
     int64_t count = grun_shape_count(&axes->fact.shape);
     if (count > 0 || grun_onnx_int(op, "noop_with_empty_axes", 0))
         return axes;
-    grun_value *rank = length_of(ir, grun_ir_dims(ir, op->in[0]));
+    grun_value *rank = grun_ir_rank(ir, op->in[0]);
     if (count == 0)
         return grun_ir_count_to(ir, rank);
-    axes = grun_ir_cast(ir, GRUN_EMIT(ir, reshape, axes, GRUN_INTS(ir, -1)), GRUN_I64);
-    grun_value *is_empty = GRUN_EMIT(ir, equal, length_of(ir, axes), zero);
+    axes = grun_ir_cast(ir, grun_ir_flat(ir, axes), GRUN_I64);
+    grun_value *is_empty = GRUN_EMIT(ir, equal, grun_ir_length(ir, axes, GRUN_I64), zero);
     return GRUN_EMIT(ir, concat, zero, axes,
                      grun_ir_count_to(ir, GRUN_EMIT(ir, select, is_empty, rank, zero)));
 }

@@ -3,6 +3,7 @@
 #include "kernels/image/image.h"
 #include "kernels/math/elementwise.h"
 #include "kernels/scatter/scatter.h"
+#include "server/compile/compose/compose.h"
 #include "server/dialects/onnx/lower.h"
 
 /* Turns all the amounts before and then all those after into a row for each axis of input 0. */
@@ -14,8 +15,8 @@ static grun_value *margins(grun_onnx_call *op, grun_value *pads, grun_value *axe
     if (!axes)
         return rows;
     grun_value *rank = grun_ir_dims(ir, grun_ir_dims(ir, op->in[0]));
-    grun_value *table = GRUN_EMIT(ir, concat, grun_ir_int(ir, 0), rank, GRUN_INTS(ir, 2));
-    grun_value *none = GRUN_EMIT(ir, broadcast, grun_ir_zero(ir, rows->fact.dtype), table);
+    grun_value *table = GRUN_JOIN(ir, rank, GRUN_INTS(ir, 2));
+    grun_value *none = grun_ir_zeros(ir, rows->fact.dtype, table);
     return GRUN_EMIT_WITH(ir, scatter, &(grun_scatter_attrs){ .from_end = true }, none, axes, rows);
 }
 
@@ -54,8 +55,7 @@ static grun_value *center_crop_pad(grun_onnx_call *op)
     grun_value *added = GRUN_EMIT(ir, sub, grun_ir_cast(ir, sides, GRUN_I64),
                                   grun_ir_pick(ir, grun_ir_dims(ir, x), axes, 0));
     grun_value *before = GRUN_EMIT(ir, div, added, grun_ir_int(ir, 2));
-    grun_value *pads =
-        GRUN_EMIT(ir, concat, grun_ir_int(ir, 0), before, GRUN_EMIT(ir, sub, added, before));
+    grun_value *pads = GRUN_JOIN(ir, before, GRUN_EMIT(ir, sub, added, before));
     return GRUN_EMIT_WITH(ir, pad, &(grun_pad_attrs){ .may_crop = true }, x,
                           margins(op, pads, axes), grun_ir_zero(ir, x->fact.dtype));
 }
@@ -216,8 +216,8 @@ static grun_value *col2im(grun_onnx_call *op)
     x = GRUN_EMIT(ir, reshape_keeping, x,
                   GRUN_EMIT(ir, concat, zero, GRUN_INTS(ir, 0, -1), grun_ir_dims(ir, places)));
     grun_value *planes = grun_ir_dims_between(ir, x, 0, 2);
-    grun_value *image = GRUN_EMIT(ir, broadcast, grun_ir_zero(ir, x->fact.dtype),
-                                  GRUN_EMIT(ir, concat, zero, pixels, planes));
+    grun_value *image =
+        grun_ir_zeros(ir, x->fact.dtype, GRUN_EMIT(ir, concat, zero, pixels, planes));
     image = GRUN_EMIT_WITH(ir, scatter_combine, &(grun_scatter_attrs){ GRUN_COMBINE_ADD }, image,
                            places, GRUN_EMIT(ir, transpose, x, GRUN_INTS(ir, 2, 3, 0, 1)));
     image = GRUN_EMIT(ir, reshape, image, GRUN_EMIT(ir, concat, zero, sides, planes));
@@ -232,9 +232,8 @@ static grun_value *col2im(grun_onnx_call *op)
 static grun_value *luma(grun_ir *ir, grun_value *rgb)
 {
     grun_value *weights = grun_ir_cast(ir, GRUN_INTS(ir, 19595, 38470, 7471), GRUN_I32);
-    grun_value *sum =
-        GRUN_EMIT_WITH(ir, matmul, &(grun_matmul_attrs){ 0 }, grun_ir_cast(ir, rgb, GRUN_I32),
-                       GRUN_EMIT(ir, expand_dims, weights, GRUN_INTS(ir, 1)));
+    grun_value *sum = grun_ir_matmul(ir, grun_ir_cast(ir, rgb, GRUN_I32),
+                                     GRUN_EMIT(ir, expand_dims, weights, GRUN_INTS(ir, 1)));
     sum = GRUN_EMIT(ir, add, sum, grun_ir_scalar(ir, GRUN_I32, 1 << 15));
     return grun_ir_cast(ir, GRUN_EMIT(ir, shift_right, sum, grun_ir_scalar(ir, GRUN_I32, 16)),
                         GRUN_U8);

@@ -4,6 +4,8 @@
 
 #include "kernels/image/sample.h"
 #include "kernels/math/reduce.h"
+#include "server/compile/compose/arithmetic.h"
+#include "server/compile/compose/compose.h"
 #include "server/dialects/onnx/operands.h"
 #include "server/dialects/onnx/window.h"
 
@@ -125,16 +127,15 @@ static deformation deformation_of(grun_onnx_call *op, const grun_onnx_conv *c)
     return d;
 }
 
-#define JOINED(ir, ...) GRUN_EMIT(ir, concat, grun_ir_int(ir, 0), __VA_ARGS__)
-
 /* An input that has `each` channels for every tap, as [images, pixels, taps, each]. */
 static grun_value *by_tap(grun_onnx_call *op, const deformation *d, int input, int64_t each)
 {
     grun_ir *ir = op->ir;
     grun_value *channels = grun_ir_scaled(ir, GRUN_EMIT(ir, mul, d->groups, d->taps), (double)each);
     grun_value *x = GRUN_EMIT(ir, ensure_shape, grun_onnx_wide_input(op, input),
-                              JOINED(ir, d->batch, channels, d->result_sides));
-    x = GRUN_EMIT(ir, reshape, x, JOINED(ir, d->images, d->taps, GRUN_INTS(ir, each), d->pixels));
+                              GRUN_JOIN(ir, d->batch, channels, d->result_sides));
+    x = GRUN_EMIT(ir, reshape, x,
+                  GRUN_JOIN(ir, d->images, d->taps, GRUN_INTS(ir, each), d->pixels));
     return GRUN_EMIT(ir, transpose, x, GRUN_INTS(ir, 0, 3, 1, 2));
 }
 
@@ -161,21 +162,21 @@ static grun_value *deform_conv(grun_onnx_call *op)
     places = GRUN_EMIT(ir, add, places,
                        grun_ir_cast_like(ir, regular_places(ir, &d, &c.attrs.window), places));
     grun_value *sides = grun_ir_some_dims(ir, x, 2, c.rank - 2);
-    x = GRUN_EMIT(ir, reshape, x, JOINED(ir, d.images, d.group_channels, sides));
+    x = GRUN_EMIT(ir, reshape, x, GRUN_JOIN(ir, d.images, d.group_channels, sides));
     x = GRUN_EMIT_WITH(ir, sample, (&(grun_sample_attrs){ GRUN_FILTER_LINEAR, GRUN_BORDER_FILL }),
                        grun_ir_channels_last(ir, x, c.rank), places);
     if (op->in[4])
         x = GRUN_EMIT(ir, mul, x, by_tap(op, &d, 4, 1));
     x = GRUN_EMIT(ir, reshape, x,
-                  JOINED(ir, d.batch, d.groups, d.pixels, d.taps, d.group_channels));
+                  GRUN_JOIN(ir, d.batch, d.groups, d.pixels, d.taps, d.group_channels));
     x = GRUN_EMIT(ir, transpose, x, GRUN_INTS(ir, 0, 2, 3, 1, 4));
-    x = GRUN_EMIT(ir, reshape, x, JOINED(ir, d.batch, d.pixels, d.taps, d.channels));
+    x = GRUN_EMIT(ir, reshape, x, GRUN_JOIN(ir, d.batch, d.pixels, d.taps, d.channels));
 
     grun_value *shape =
-        JOINED(ir, GRUN_INTS(ir, 1), d.taps, grun_ir_some_dims(ir, c.filter, c.rank - 2, 2));
+        GRUN_JOIN(ir, GRUN_INTS(ir, 1), d.taps, grun_ir_some_dims(ir, c.filter, c.rank - 2, 2));
     grun_value *y = GRUN_EMIT_WITH(ir, conv, &(grun_conv_attrs){ .window = grun_window_unit(2) }, x,
                                    GRUN_EMIT(ir, reshape, c.filter, shape));
-    shape = JOINED(ir, d.batch, d.result_sides, grun_ir_some_dims(ir, c.filter, c.rank - 1, 1));
+    shape = GRUN_JOIN(ir, d.batch, d.result_sides, grun_ir_some_dims(ir, c.filter, c.rank - 1, 1));
     y = grun_onnx_conv_result(op, &c, GRUN_EMIT(ir, reshape, y, shape),
                               op->in[3] ? grun_onnx_wide_input(op, 3) : NULL);
     return grun_ir_cast_like(ir, y, op->in[0]);
@@ -210,8 +211,8 @@ static grun_value *optional_number(grun_onnx_call *op, int input, grun_dtype dty
 /* From the centres and the sizes of boxes to their corners. */
 static grun_value *corners_of(grun_ir *ir, grun_value *boxes)
 {
-    grun_value *last = grun_ir_int(ir, -1), *in[] = { boxes, last }, *halves[2];
-    grun_ir_add(ir, &(grun_ir_call){ &grun_op_split, .in = in, .inputs = 2, .outputs = 2 }, halves);
+    grun_value *last = grun_ir_int(ir, -1), *halves[2];
+    grun_ir_split(ir, boxes, last, NULL, 2, halves);
     grun_value *radii = grun_ir_scaled(ir, halves[1], 0.5);
     return GRUN_EMIT(ir, concat, last, GRUN_EMIT(ir, sub, halves[0], radii),
                      GRUN_EMIT(ir, add, halves[0], radii));

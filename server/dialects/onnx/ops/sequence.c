@@ -5,6 +5,7 @@
 #include "kernels/array/operands.h"
 #include "kernels/math/elementwise.h"
 #include "kernels/state/splice.h"
+#include "server/compile/compose/compose.h"
 #include "server/compile/control.h"
 #include "server/dialects/onnx/sequences.h"
 #include "server/dialects/onnx/tensors.h"

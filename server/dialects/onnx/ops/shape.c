@@ -1,4 +1,5 @@
 /* Ops that read or change shapes, that cut and join tensors, and that make or repeat them. */
+#include "server/compile/compose/compose.h"
 #include "server/dialects/onnx/lower.h"
 
 static grun_value *shape(grun_onnx_call *op)
@@ -65,14 +66,8 @@ static grun_value *transpose(grun_onnx_call *op)
 
 static grun_value *concat(grun_onnx_call *op)
 {
-    grun_value **in = grun_ir_alloc(op->ir, (size_t)op->inputs + 1, sizeof(grun_value *));
-    if (!in)
-        return &op->ir->dummy;
-    in[0] = grun_ir_int(op->ir, grun_onnx_int(op, grun_onnx_required(op, "axis"), 0));
-    for (int i = 0; i < op->inputs; i++)
-        in[i + 1] = op->in[i];
-    return grun_ir_add_one(op->ir,
-                           &(grun_ir_call){ &grun_op_concat, .in = in, .inputs = op->inputs + 1 });
+    int64_t axis = grun_onnx_int(op, grun_onnx_required(op, "axis"), 0);
+    return grun_ir_concat(op->ir, axis, op->in, op->inputs);
 }
 
 static grun_value *split(grun_onnx_call *op)

@@ -3,6 +3,8 @@
 
 #include "kernels/math/linear.h"
 #include "server/compile/compose/activations.h"
+#include "server/compile/compose/arithmetic.h"
+#include "server/compile/compose/compose.h"
 #include "server/dialects/onnx/operands.h"
 
 /* An input that holds one number, as a scalar of that type. */
@@ -74,7 +76,7 @@ static grun_value *stft(grun_onnx_call *op)
     grun_value *signal = op->in[0];
     if (signal->fact.shape.rank == 2) /* as PyTorch exports a real one */
         signal = GRUN_EMIT(ir, expand_dims, signal, GRUN_INTS(ir, 2));
-    signal = grun_ir_widen(ir, grun_onnx_of_rank(op, signal, "the signal", 3));
+    signal = grun_ir_widen(ir, grun_ir_ranked(ir, signal, "the signal", 3));
     grun_value *total = grun_ir_sizes(ir, signal, time), *length = total;
     if (op->in[3] || window)
         length = op->in[3] ? number(op, 3, GRUN_I64) : grun_ir_sizes(ir, window, zero);

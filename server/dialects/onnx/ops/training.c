@@ -3,6 +3,8 @@
  * Their inputs are the rate, the count of steps, and then lists of equal length: tensors,
  * gradients, and one for each kind of state. Their outputs are the new tensors, and then the new
  * states. */
+#include "server/compile/compose/arithmetic.h"
+#include "server/compile/compose/compose.h"
 #include "server/dialects/onnx/operands.h"
 
 #define MOST_STATES 2

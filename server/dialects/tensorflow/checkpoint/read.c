@@ -1,6 +1,5 @@
 /* Reading tensors from a checkpoint, each straight into its own buffer. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "common/rpc/tensorflow.h"
 #include "common/rpc/tensors.h"

@@ -4,9 +4,9 @@
 #include "kernels/image/image.h"
 #include "kernels/math/elementwise.h"
 #include "kernels/math/reduce.h"
+#include "server/compile/compose/arithmetic.h"
 #include "server/compile/compose/compose.h"
 #include "server/dialects/tensorflow/guards.h"
-#include "server/dialects/tensorflow/widen.h"
 
 /* Each is [batch, classes, limit]. */
 typedef struct chosen {
@@ -42,20 +42,14 @@ static grun_value *listed(grun_ir *ir, grun_value *number)
     return grun_ir_cast(ir, GRUN_EMIT(ir, reshape, number, GRUN_INTS(ir, 1)), GRUN_I64);
 }
 
-static grun_value *dim_of(grun_ir *ir, grun_value *x, int axis)
-{
-    return GRUN_EMIT(ir, slice, grun_ir_dims(ir, x), GRUN_INTS(ir, axis), GRUN_INTS(ir, 1));
-}
-
 /* `x` with zeros added to its axis, up to `length`, which is a vector of one. */
 static grun_value *lengthened(grun_ir *ir, grun_value *x, int axis, grun_value *length)
 {
     int rank = GRUN_MAX(x->fact.shape.rank, axis + 1);
     const int64_t none[2 * GRUN_MAX_RANK] = { 0 };
-    grun_value *amounts =
-        GRUN_EMIT(ir, concat, grun_ir_int(ir, 0), grun_ir_ints(ir, none, 2 * axis + 1),
-                  GRUN_EMIT(ir, sub, length, dim_of(ir, x, axis)),
-                  grun_ir_ints(ir, none, 2 * (rank - axis - 1)));
+    grun_value *amounts = GRUN_JOIN(ir, grun_ir_ints(ir, none, 2 * axis + 1),
+                                    GRUN_EMIT(ir, sub, length, grun_ir_some_dims(ir, x, axis, 1)),
+                                    grun_ir_ints(ir, none, 2 * (rank - axis - 1)));
     return GRUN_EMIT_WITH(ir, pad, &(grun_pad_attrs){ GRUN_PAD_CONSTANT }, x,
                           GRUN_EMIT(ir, reshape, amounts, GRUN_INTS(ir, rank, 2)),
                           grun_ir_scalar(ir, x->fact.dtype, 0));
@@ -73,9 +67,9 @@ static grun_value *one_class(grun_tf_call *op)
             3 + i < op->inputs ? op->in[3 + i] : grun_ir_scalar(ir, GRUN_F32, absent[i]);
     grun_value *around = GRUN_INTS(ir, 0, 2), *limit = op->in[2];
     grun_value *boxes =
-        GRUN_EMIT(ir, expand_dims, grun_tf_ranked(op, op->in[0], "the boxes", 2), around);
+        GRUN_EMIT(ir, expand_dims, grun_ir_ranked(ir, op->in[0], "the boxes", 2), around);
     grun_value *scores =
-        GRUN_EMIT(ir, expand_dims, grun_tf_ranked(op, op->in[1], "the scores", 1), around);
+        GRUN_EMIT(ir, expand_dims, grun_ir_ranked(ir, op->in[1], "the scores", 1), around);
     chosen all = suppress(ir, boxes, scores, limit, thresholds);
 
     grun_value *lists[] = { grun_ir_cast(ir, all.indices, GRUN_I32),
@@ -103,9 +97,9 @@ static grun_value *pick(grun_ir *ir, grun_value *x, grun_value *indices)
 /* Merges dimensions 1 and 2. `rest` are those that follow. */
 static grun_value *merged(grun_ir *ir, grun_value *x, grun_value *rest)
 {
-    grun_value *length = GRUN_EMIT(ir, mul, dim_of(ir, x, 1), dim_of(ir, x, 2));
-    return GRUN_EMIT(ir, reshape, x,
-                     GRUN_EMIT(ir, concat, grun_ir_int(ir, 0), dim_of(ir, x, 0), length, rest));
+    grun_value *length =
+        GRUN_EMIT(ir, mul, grun_ir_some_dims(ir, x, 1, 1), grun_ir_some_dims(ir, x, 2, 1));
+    return GRUN_EMIT(ir, reshape, x, GRUN_JOIN(ir, grun_ir_some_dims(ir, x, 0, 1), length, rest));
 }
 
 /* (boxes, scores, limit for a class, limit for an image, two thresholds) -> the best of all classes
@@ -114,28 +108,29 @@ static grun_value *combined(grun_tf_call *op)
 {
     grun_ir *ir = op->ir;
     grun_value *zero = grun_ir_scalar(ir, GRUN_F32, 0), *no_dims = grun_ir_ints(ir, NULL, 0);
-    grun_value *boxes = grun_tf_ranked(op, op->in[0], "the boxes", 4);
+    grun_value *boxes = grun_ir_ranked(ir, op->in[0], "the boxes", 4);
     chosen all =
         suppress(ir, boxes, op->in[1], op->in[2], (grun_value *[]){ op->in[4], op->in[5], zero });
-    grun_value *length = listed(ir, grun_tf_ranked(op, op->in[3], "the total limit", 0));
+    grun_value *length = listed(ir, grun_ir_ranked(ir, op->in[3], "the total limit", 0));
     if (grun_tf_bool(op, "pad_per_class", false))
-        length = GRUN_EMIT(ir, min, length,
-                           GRUN_EMIT(ir, mul, listed(ir, op->in[2]), dim_of(ir, all.scores, 1)));
+        length = GRUN_EMIT(
+            ir, min, length,
+            GRUN_EMIT(ir, mul, listed(ir, op->in[2]), grun_ir_some_dims(ir, all.scores, 1, 1)));
 
     grun_value *pooled = merged(ir, all.scores, no_dims), *best[2];
-    grun_value *in[] = { pooled,
-                         grun_ir_only(ir, GRUN_EMIT(ir, min, length, dim_of(ir, pooled, 1))) };
+    grun_value *in[] = { pooled, grun_ir_only(ir, GRUN_EMIT(ir, min, length,
+                                                            grun_ir_some_dims(ir, pooled, 1, 1))) };
     grun_top_k_attrs last = { .axis = -1 };
     grun_ir_add(ir, &(grun_ir_call){ &grun_op_top_k, &last, sizeof last, in, 2 }, best);
-    grun_value *valid = is_chosen(ir, best[0]), *box_classes = dim_of(ir, boxes, 2);
-    grun_value *classes = GRUN_EMIT(ir, div, best[1], dim_of(ir, all.scores, 2));
+    grun_value *valid = is_chosen(ir, best[0]), *box_classes = grun_ir_some_dims(ir, boxes, 2, 1);
+    grun_value *classes = GRUN_EMIT(ir, div, best[1], grun_ir_some_dims(ir, all.scores, 2, 1));
     grun_value *indices = pick(ir, merged(ir, all.indices, no_dims), best[1]);
     indices = GRUN_EMIT(ir, mul, GRUN_EMIT(ir, max, indices, grun_ir_int(ir, 0)), box_classes);
     indices = GRUN_EMIT(ir, add, indices, GRUN_EMIT(ir, mod, classes, box_classes));
     grun_value *corners = pick(ir, merged(ir, boxes, GRUN_INTS(ir, 4)), indices);
     if (grun_tf_bool(op, "clip_boxes", true))
         corners =
-            GRUN_EMIT(ir, max, GRUN_EMIT(ir, min, corners, grun_tf_like(op, corners, 1)), zero);
+            GRUN_EMIT(ir, max, GRUN_EMIT(ir, min, corners, grun_ir_like(ir, corners, 1)), zero);
 
     op->out[0] =
         GRUN_EMIT(ir, select, GRUN_EMIT(ir, expand_dims, valid, grun_ir_int(ir, 2)), corners, zero);

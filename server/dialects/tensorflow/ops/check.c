@@ -1,5 +1,6 @@
 /* Ops that stop a run when its data is wrong. */
 #include "kernels/host.h"
+#include "server/compile/compose/compose.h"
 #include "server/dialects/tensorflow/guards.h"
 
 static grun_value *assertion(grun_tf_call *op)
@@ -9,7 +10,7 @@ static grun_value *assertion(grun_tf_call *op)
     if (!in)
         return NULL;
     for (int i = 0; i < op->inputs; i++)
-        in[i] = i ? op->in[i] : grun_tf_ranked(op, op->in[0], "the condition", 0);
+        in[i] = i ? op->in[i] : grun_ir_ranked(op->ir, op->in[0], "the condition", 0);
     grun_ir_add(op->ir, &(grun_ir_call){ &grun_op_assert, &attrs, sizeof attrs, in, op->inputs },
                 op->out);
     return NULL;
@@ -17,9 +18,7 @@ static grun_value *assertion(grun_tf_call *op)
 
 static grun_value *check_numerics(grun_tf_call *op)
 {
-    grun_string text = grun_tf_string(op, "message");
-    grun_tensor message = { .dtype = GRUN_STRING, .data = &text };
-    grun_value *in[] = { op->in[0], grun_ir_constant(op->ir, &message) };
+    grun_value *in[] = { op->in[0], grun_ir_text(op->ir, grun_tf_string(op, "message")) };
     grun_ir_add(op->ir, &(grun_ir_call){ &grun_op_check_finite, .in = in, .inputs = 2 }, op->out);
     return op->in[0];
 }

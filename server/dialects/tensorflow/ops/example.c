@@ -1,5 +1,6 @@
 /* The ops that parse examples. They differ only in how they list their features. */
 #include "server/dialects/tensorflow/example.h"
+#include "server/compile/compose/compose.h"
 #include "server/dialects/tensorflow/texts.h"
 
 #include <string.h>
@@ -97,7 +98,7 @@ static grun_value *all_keys(grun_tf_call *op, const request *asked)
     for (int g = 0; g < asked->group_count; g++)
         keys[g] = GRUN_EMIT(op->ir, reshape, asked->keys[g],
                             GRUN_INTS(op->ir, size_of(op, &asked->groups[g])));
-    return grun_tf_after(op, &grun_op_concat, grun_ir_int(op->ir, 0), keys, asked->group_count);
+    return grun_ir_concat(op->ir, 0, keys, asked->group_count);
 }
 
 static int list_defaults(grun_tf_call *op, const request *asked,
@@ -108,8 +109,8 @@ static int list_defaults(grun_tf_call *op, const request *asked,
         if (attrs->features[i].form != GRUN_FEATURE_DENSE)
             continue;
         if (attrs->features[i].is_sequence)
-            *out++ = GRUN_EMIT_WITH(op->ir, gather, &(grun_gather_attrs){ 0 }, asked->may_be_absent,
-                                    grun_ir_int(op->ir, sequences++), grun_ir_int(op->ir, 0));
+            *out++ =
+                grun_ir_gather(op->ir, asked->may_be_absent, grun_ir_int(op->ir, sequences++), 0);
         else
             *out++ = asked->defaults[plain++];
     }
@@ -171,7 +172,7 @@ static grun_value *stack(grun_tf_call *op, grun_value *const *scalars, int count
         return strings(op, NULL, 0);
     for (int i = 0; i < count; i++)
         rows[i] = GRUN_EMIT(op->ir, reshape, scalars[i], GRUN_INTS(op->ir, 1));
-    return grun_tf_after(op, &grun_op_concat, grun_ir_int(op->ir, 0), rows, count);
+    return grun_ir_concat(op->ir, 0, rows, count);
 }
 
 static grun_value *parse_example(grun_tf_call *op)
@@ -180,8 +181,9 @@ static grun_value *parse_example(grun_tf_call *op)
     if (grun_tf_int(op, "Nsparse", 0) != sparse || grun_tf_int(op, "Ndense", 0) != dense)
         return grun_tf_invalid(op, "the numbers of keys and of types differ");
     grun_value *keys[] = { stack(op, op->in + 2, sparse), stack(op, op->in + 2 + sparse, dense) };
-    return parse(op, &(request){ old_groups, 2, grun_tf_ranked(op, op->in[0], "the examples", 1),
-                                 op->in[1], keys, op->in + 2 + sparse + dense });
+    return parse(op,
+                 &(request){ old_groups, 2, grun_ir_ranked(op->ir, op->in[0], "the examples", 1),
+                             op->in[1], keys, op->in + 2 + sparse + dense });
 }
 
 static grun_value *parse_example_v2(grun_tf_call *op)
@@ -197,8 +199,9 @@ static grun_value *parse_single_example(grun_tf_call *op)
         const grun_string *items = grun_tf_strings(op, g ? "dense_keys" : "sparse_keys", &count);
         keys[g] = strings(op, items, count);
     }
-    return parse(op, &(request){ example_groups, 2, grun_tf_ranked(op, op->in[0], "the example", 0),
-                                 strings(op, NULL, 0), keys, op->in + 1 });
+    return parse(op,
+                 &(request){ example_groups, 2, grun_ir_ranked(op->ir, op->in[0], "the example", 0),
+                             strings(op, NULL, 0), keys, op->in + 1 });
 }
 
 static grun_value *parse_sequence_example(grun_tf_call *op)

@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "kernels/math/elementwise.h"
+#include "server/compile/compose/activations.h"
+#include "server/compile/compose/arithmetic.h"
 #include "server/dialects/tensorflow/registry.h"
 
 /* Lowers the node as if it were another op, which finds its attributes there too. */
@@ -30,7 +32,7 @@ static grun_value *batch_norm(grun_tf_call *op, grun_value *x, grun_value *const
     grun_ir *ir = op->ir;
     if (grun_tf_choice(op, "data_format", "NHWC NCHW"))
         return grun_ir_fail(ir, GRUN_UNIMPLEMENTED, "a fused batch norm is not supported in NCHW");
-    grun_value *epsilon = grun_tf_like(op, x, grun_tf_float(op, "epsilon", 1e-4));
+    grun_value *epsilon = grun_ir_like(ir, x, grun_tf_float(op, "epsilon", 1e-4));
     grun_value *gain =
         GRUN_EMIT(ir, mul, args[0], GRUN_EMIT(ir, rsqrt, GRUN_EMIT(ir, add, args[3], epsilon)));
     grun_value *bias = GRUN_EMIT(ir, sub, args[1], GRUN_EMIT(ir, mul, args[2], gain));
@@ -40,10 +42,7 @@ static grun_value *batch_norm(grun_tf_call *op, grun_value *x, grun_value *const
 static grun_value *leaky_relu(grun_tf_call *op, grun_value *x,
                               __attribute__((unused)) grun_value *const *args)
 {
-    grun_ir *ir = op->ir;
-    grun_value *slope = grun_tf_like(op, x, grun_tf_float(op, "leakyrelu_alpha", 0.2F));
-    return GRUN_EMIT(ir, select, GRUN_EMIT(ir, less, grun_tf_like(op, x, 0), x), x,
-                     GRUN_EMIT(ir, mul, x, slope));
+    return grun_ir_leaky_relu(op->ir, x, grun_tf_float(op, "leakyrelu_alpha", 0.2F));
 }
 
 static const struct step {

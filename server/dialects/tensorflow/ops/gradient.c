@@ -2,11 +2,11 @@
  * that other gradients rest on. Those of layers stand beside the layers themselves. */
 #include "kernels/array/operands.h"
 #include "kernels/math/elementwise.h"
-#include "kernels/math/reduce.h"
 #include "kernels/scatter/scatter.h"
+#include "server/compile/compose/activations.h"
+#include "server/compile/compose/arithmetic.h"
 #include "server/compile/compose/compose.h"
 #include "server/dialects/tensorflow/guards.h"
-#include "server/dialects/tensorflow/widen.h"
 
 static grun_status give_vector(grun_infer *op, grun_dtype dtype, const int64_t *items, int count,
                                grun_error *err)
@@ -101,7 +101,7 @@ static grun_value *concat_offsets(grun_tf_call *op)
 {
     if (op->inputs < 3)
         return grun_tf_invalid(op, "takes at least 2 shapes");
-    grun_value *end = grun_tf_like(op, op->in[1], 0);
+    grun_value *end = grun_ir_like(op->ir, op->in[1], 0);
     for (int i = 1; i < op->inputs; i++) {
         grun_value *step = GRUN_EMIT(op->ir, concat_step, op->in[0], op->in[i], op->in[1]);
         end = GRUN_EMIT(op->ir, add, end, step);
@@ -115,24 +115,18 @@ static grun_value *add_at(grun_tf_call *op, grun_value *shape, grun_value *place
                           grun_value *gradient)
 {
     grun_ir *ir = op->ir;
-    gradient = grun_tf_widen(op, gradient);
-    grun_value *sums = GRUN_EMIT(ir, broadcast, grun_tf_like(op, gradient, 0), shape);
-    sums = GRUN_EMIT(ir, reshape, sums, GRUN_INTS(ir, -1));
+    gradient = grun_ir_widen(ir, gradient);
+    grun_value *sums = GRUN_EMIT(ir, broadcast, grun_ir_like(ir, gradient, 0), shape);
+    sums = grun_ir_flat(ir, sums);
     sums = GRUN_EMIT_WITH(ir, scatter_combine, &(grun_scatter_attrs){ GRUN_COMBINE_ADD }, sums,
                           places, gradient);
     return grun_tf_narrow(op, GRUN_EMIT(ir, reshape, sums, shape));
 }
 
-static grun_value *product_of(grun_ir *ir, grun_value *sizes)
-{
-    return GRUN_EMIT_WITH(ir, reduce_prod, &(grun_reduce_attrs){ 0 }, sizes, grun_ir_int(ir, 0));
-}
-
 /* 0, 1, 2... in a shape. */
 static grun_value *numbered(grun_ir *ir, grun_value *shape)
 {
-    grun_value *numbers =
-        GRUN_EMIT(ir, range, grun_ir_int(ir, 0), product_of(ir, shape), grun_ir_int(ir, 1));
+    grun_value *numbers = grun_ir_count_to(ir, grun_ir_product(ir, shape));
     return GRUN_EMIT(ir, reshape, numbers, shape);
 }
 
@@ -151,7 +145,7 @@ static grun_value *mirror_pad(grun_tf_call *op)
 static grun_value *max_pool_by_places(grun_tf_call *op)
 {
     grun_ir *ir = op->ir;
-    grun_value *shape = grun_ir_dims(ir, grun_tf_ranked(op, op->in[0], "the input", 4));
+    grun_value *shape = grun_ir_dims(ir, grun_ir_ranked(ir, op->in[0], "the input", 4));
     grun_value *places = grun_tf_matching(op, op->in[2], "the argmax", op->in[1], 0);
     places = grun_ir_cast(ir, places, GRUN_I64);
     if (!grun_tf_bool(op, "include_batch_in_index", false)) {
@@ -159,7 +153,7 @@ static grun_value *max_pool_by_places(grun_tf_call *op)
         grun_value *image = GRUN_EMIT(ir, slice, shape, GRUN_INTS(ir, 1), GRUN_INTS(ir, 3));
         grun_value *images =
             GRUN_EMIT(ir, expand_dims, numbered(ir, batch), GRUN_INTS(ir, 1, 2, 3));
-        places = GRUN_EMIT(ir, add, places, GRUN_EMIT(ir, mul, images, product_of(ir, image)));
+        places = GRUN_EMIT(ir, add, places, GRUN_EMIT(ir, mul, images, grun_ir_product(ir, image)));
     }
     return add_at(op, shape, places, op->in[1]);
 }
@@ -176,12 +170,12 @@ static chain chain_of(grun_tf_call *op)
 {
     grun_value *at = op->in[!op->row->variant];
     grun_value *gradient = grun_tf_matching(op, op->in[op->row->variant], "the gradient", at, 0);
-    return (chain){ op, op->ir, grun_tf_widen(op, gradient), grun_tf_widen(op, at) };
+    return (chain){ op, op->ir, grun_ir_widen(op->ir, gradient), grun_ir_widen(op->ir, at) };
 }
 
 static grun_value *number(const chain *c, double value)
 {
-    return grun_tf_like(c->op, c->at, value);
+    return grun_ir_like(c->ir, c->at, value);
 }
 
 static grun_value *times(const chain *c, grun_value *slope)
@@ -236,7 +230,7 @@ static grun_value *elu(grun_tf_call *op)
 
 static grun_value *selu(grun_tf_call *op)
 {
-    return exponential_unit(op, 1.0507009873554805, 1.6732632423543772);
+    return exponential_unit(op, GRUN_SELU_SCALE, GRUN_SELU_ALPHA);
 }
 
 static grun_value *softplus(grun_tf_call *op)

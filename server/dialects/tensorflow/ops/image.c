@@ -2,9 +2,10 @@
 #include "kernels/image/image.h"
 #include "kernels/math/elementwise.h"
 #include "kernels/math/reduce.h"
+#include "server/compile/compose/activations.h"
+#include "server/compile/compose/arithmetic.h"
 #include "server/compile/compose/compose.h"
 #include "server/dialects/tensorflow/guards.h"
-#include "server/dialects/tensorflow/widen.h"
 
 /* TensorFlow reads the weights of its bicubic filter from a table of this many. */
 #define BICUBIC_PHASES 1024
@@ -80,7 +81,7 @@ static grun_value *resize(grun_tf_call *op)
 
 static grun_value *size_of(grun_tf_call *op, grun_value *images)
 {
-    grun_value *dims = grun_ir_dims(op->ir, grun_tf_ranked(op, images, "the images", 4));
+    grun_value *dims = grun_ir_dims(op->ir, grun_ir_ranked(op->ir, images, "the images", 4));
     return GRUN_EMIT(op->ir, slice, dims, GRUN_INTS(op->ir, 1), GRUN_INTS(op->ir, 2));
 }
 
@@ -151,7 +152,7 @@ static grun_value *project(grun_tf_call *op)
         (grun_border)grun_tf_choice(op, "fill_mode", "CONSTANT REFLECT WRAP NEAREST"),
     };
     grun_value *x = grun_ir_cast(op->ir, op->in[0], GRUN_F32);
-    grun_value *fill = op->inputs == 4 ? op->in[3] : grun_tf_like(op, x, 0);
+    grun_value *fill = op->inputs == 4 ? op->in[3] : grun_ir_like(op->ir, x, 0);
     return grun_tf_narrow(op,
                           GRUN_EMIT_WITH(op->ir, project, &attrs, x, op->in[1], op->in[2], fill));
 }
@@ -180,8 +181,8 @@ static grun_value *extract_patches(grun_tf_call *op)
 static grun_value *adjust_contrast(grun_tf_call *op)
 {
     grun_ir *ir = op->ir;
-    grun_value *x = grun_tf_widen(op, op->in[0]);
-    grun_value *factor = grun_tf_ranked(op, op->in[1], "the factor", 0);
+    grun_value *x = grun_ir_widen(ir, op->in[0]);
+    grun_value *factor = grun_ir_ranked(ir, op->in[1], "the factor", 0);
     grun_value *mean = GRUN_EMIT_WITH(ir, reduce_mean, &(grun_reduce_attrs){ .keep_dims = true }, x,
                                       GRUN_INTS(ir, -3, -2));
     grun_value *offset = GRUN_EMIT(ir, mul, GRUN_EMIT(ir, sub, x, mean), factor);
@@ -203,9 +204,8 @@ static colour channels_of(grun_tf_call *op)
 {
     grun_ir *ir = op->ir;
     colour c;
-    grun_value *in[] = { grun_tf_widen(op, op->in[0]), grun_ir_int(ir, -1),
-                         GRUN_INTS(ir, 1, 1, 1) };
-    grun_ir_add(ir, &(grun_ir_call){ &grun_op_split, .in = in, .inputs = 3, .outputs = 3 }, c.of);
+    grun_ir_split(ir, grun_ir_widen(ir, op->in[0]), grun_ir_int(ir, -1), GRUN_INTS(ir, 1, 1, 1), 3,
+                  c.of);
     return c;
 }
 
@@ -217,13 +217,13 @@ static grun_value *pixels_of(grun_tf_call *op, colour c)
 
 static grun_value *with(grun_tf_call *op, const grun_op *core, grun_value *x, double number)
 {
-    return GRUN_EMIT_OP(op->ir, core, NULL, 0, x, grun_tf_like(op, x, number));
+    return GRUN_EMIT_OP(op->ir, core, NULL, 0, x, grun_ir_like(op->ir, x, number));
 }
 
 /* `x / divisor`, or 0 unless that is positive. */
 static grun_value *share(grun_tf_call *op, grun_value *x, grun_value *divisor)
 {
-    grun_value *zero = grun_tf_like(op, x, 0);
+    grun_value *zero = grun_ir_like(op->ir, x, 0);
     return GRUN_EMIT(op->ir, select, GRUN_EMIT(op->ir, less, zero, divisor),
                      GRUN_EMIT(op->ir, div, x, divisor), zero);
 }
@@ -255,12 +255,12 @@ static colour to_rgb(grun_tf_call *op, colour hsv)
     for (int i = 0; i < 3; i++) {
         grun_value *away = GRUN_EMIT(ir, abs, with(op, &grun_op_sub, sixths, i ? 2 * i : 3));
         if (i == 0) /* red lies at both ends, opposite the middle */
-            away = GRUN_EMIT(ir, sub, grun_tf_like(op, away, 3), away);
+            away = GRUN_EMIT(ir, sub, grun_ir_like(ir, away, 3), away);
         grun_value *fade = with(op, &grun_op_sub, away, 1);
-        fade = with(op, &grun_op_min, with(op, &grun_op_max, fade, 0), 1);
+        fade = grun_ir_clamp(ir, fade, 0, 1);
         grun_value *lost = GRUN_EMIT(ir, mul, fade, hsv.of[SATURATION]);
         rgb.of[i] =
-            GRUN_EMIT(ir, mul, hsv.of[VALUE], GRUN_EMIT(ir, sub, grun_tf_like(op, lost, 1), lost));
+            GRUN_EMIT(ir, mul, hsv.of[VALUE], GRUN_EMIT(ir, sub, grun_ir_like(ir, lost, 1), lost));
     }
     return rgb;
 }
@@ -278,9 +278,9 @@ static grun_value *hsv_to_rgb(grun_tf_call *op)
 static grun_value *adjust_saturation(grun_tf_call *op)
 {
     colour hsv = to_hsv(op, channels_of(op));
-    grun_value *scaled =
-        GRUN_EMIT(op->ir, mul, hsv.of[SATURATION], grun_tf_ranked(op, op->in[1], "the scale", 0));
-    hsv.of[SATURATION] = with(op, &grun_op_min, with(op, &grun_op_max, scaled, 0), 1);
+    grun_value *scaled = GRUN_EMIT(op->ir, mul, hsv.of[SATURATION],
+                                   grun_ir_ranked(op->ir, op->in[1], "the scale", 0));
+    hsv.of[SATURATION] = grun_ir_clamp(op->ir, scaled, 0, 1);
     return pixels_of(op, to_rgb(op, hsv));
 }
 

@@ -4,6 +4,7 @@
  * `flow` of an array only orders the graph's nodes, so the core ops never see it. */
 #include "kernels/array/operands.h"
 #include "kernels/state/tensor_array.h"
+#include "server/compile/compose/compose.h"
 #include "server/compile/state.h"
 #include "server/dialects/tensorflow/variants.h"
 
@@ -144,10 +145,9 @@ static grun_value *stack_list(grun_tf_call *op)
         return whole;
     /* A promise of no rank cannot state the count. */
     grun_ir *ir = op->ir;
-    grun_value *dims = GRUN_EMIT_WITH(ir, shape, &(grun_shape_attrs){ GRUN_I64 }, whole);
+    grun_value *dims = grun_ir_dims(ir, whole);
     grun_value *rest = GRUN_EMIT(ir, slice, dims, GRUN_INTS(ir, 1), GRUN_INTS(ir, -1));
-    return GRUN_EMIT(ir, ensure_shape, whole,
-                     GRUN_EMIT(ir, concat, grun_ir_int(ir, 0), GRUN_INTS(ir, count), rest));
+    return GRUN_EMIT(ir, ensure_shape, whole, GRUN_JOIN(ir, GRUN_INTS(ir, count), rest));
 }
 
 static grun_value *gather_list(grun_tf_call *op)
@@ -228,8 +228,7 @@ static grun_value *new_array(grun_tf_call *op)
 static grun_value *array_gradient(grun_tf_call *op)
 {
     grun_string text = grun_tf_string(op, grun_tf_required(op, "source"));
-    grun_value *source = grun_ir_constant(op->ir, &(grun_tensor){ GRUN_STRING, .data = &text });
-    grun_value *in[] = { op->in[0], source, op->in[op->inputs - 1] };
+    grun_value *in[] = { op->in[0], grun_ir_text(op->ir, text), op->in[op->inputs - 1] };
     op->out[1] = op->in[1];
     return grun_ir_add_one(
         op->ir, &(grun_ir_call){ &grun_op_array_gradient, .in = in, .inputs = op->inputs });

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "kernels/math/elementwise.h"
+#include "server/compile/compose/arithmetic.h"
 #include "server/dialects/tensorflow/guards.h"
 
 /* Whether two shapes broadcast whatever their unknown parts turn out to be. */
@@ -82,7 +83,7 @@ static grun_value *approximately_equal(grun_tf_call *op)
     grun_value *x = op->in[0], *y = grun_tf_matching(op, op->in[1], "the second operand", x, 0);
     grun_value *distance = GRUN_EMIT(op->ir, abs, GRUN_EMIT(op->ir, sub, x, y));
     double tolerance = grun_tf_float(op, "tolerance", 1e-5F);
-    return GRUN_EMIT(op->ir, less_equal, distance, grun_tf_like(op, x, tolerance));
+    return GRUN_EMIT(op->ir, less_equal, distance, grun_ir_like(op->ir, x, tolerance));
 }
 
 static grun_value *is_nan(grun_tf_call *op)
@@ -94,7 +95,7 @@ static grun_value *is_nan(grun_tf_call *op)
 static grun_value *against_infinity(grun_tf_call *op)
 {
     grun_value *size = GRUN_EMIT(op->ir, abs, op->in[0]);
-    return GRUN_EMIT_OP(op->ir, op->row->core, NULL, 0, size, grun_tf_like(op, size, INFINITY));
+    return GRUN_EMIT_OP(op->ir, op->row->core, NULL, 0, size, grun_ir_like(op->ir, size, INFINITY));
 }
 
 static grun_value *select_rows(grun_tf_call *op)

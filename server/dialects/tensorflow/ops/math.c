@@ -3,9 +3,9 @@
 
 #include "kernels/array/array.h"
 #include "server/compile/compose/activations.h"
+#include "server/compile/compose/arithmetic.h"
 #include "server/dialects/tensorflow/guards.h"
 #include "server/dialects/tensorflow/variants.h"
-#include "server/dialects/tensorflow/widen.h"
 
 static grun_value *add(grun_tf_call *op)
 {
@@ -18,10 +18,10 @@ static grun_value *add_n(grun_tf_call *op)
 {
     if (op->in[0]->fact.dtype == GRUN_VARIANT)
         return grun_tf_add_variants(op);
-    grun_value *sum = grun_tf_widen(op, op->in[0]);
+    grun_value *sum = grun_ir_widen(op->ir, op->in[0]);
     for (int i = 1; i < op->inputs; i++) {
         grun_value *term = grun_tf_matching(op, op->in[i], "a term", op->in[0], 0);
-        sum = GRUN_EMIT(op->ir, add, sum, grun_tf_widen(op, term));
+        sum = GRUN_EMIT(op->ir, add, sum, grun_ir_widen(op->ir, term));
     }
     return grun_tf_narrow(op, sum);
 }
@@ -48,7 +48,7 @@ static grun_value *squared_difference(grun_tf_call *op)
 
 static grun_value *reciprocal(grun_tf_call *op)
 {
-    return GRUN_EMIT(op->ir, div, grun_tf_like(op, op->in[0], 1), op->in[0]);
+    return GRUN_EMIT(op->ir, div, grun_ir_like(op->ir, op->in[0], 1), op->in[0]);
 }
 
 static grun_value *truncate_div(grun_tf_call *op)
@@ -77,7 +77,7 @@ static grun_value *round_to_even(grun_tf_call *op)
 
 static grun_value *zero_with(grun_tf_call *op, grun_value *x, grun_value *result)
 {
-    grun_value *zero = grun_tf_like(op, x, 0);
+    grun_value *zero = grun_ir_like(op->ir, x, 0);
     return GRUN_EMIT(op->ir, select, GRUN_EMIT(op->ir, equal, x, zero), zero, result);
 }
 
@@ -90,9 +90,9 @@ static grun_value *unless_zero(grun_tf_call *op)
 /* x times the core op of y, or 0 where x is 0. */
 static grun_value *times_logarithm(grun_tf_call *op)
 {
-    grun_value *x = grun_tf_widen(op, op->in[0]);
+    grun_value *x = grun_ir_widen(op->ir, op->in[0]);
     grun_value *logarithm =
-        GRUN_EMIT_OP(op->ir, op->row->core, NULL, 0, grun_tf_widen(op, op->in[1]));
+        GRUN_EMIT_OP(op->ir, op->row->core, NULL, 0, grun_ir_widen(op->ir, op->in[1]));
     return grun_tf_narrow(op, zero_with(op, x, GRUN_EMIT(op->ir, mul, x, logarithm)));
 }
 
@@ -156,7 +156,7 @@ static grun_value *drop_digits(grun_tf_call *op, grun_value *x, int count)
     grun_ir *ir = op->ir;
     grun_bitcast_attrs to_bits = { formats[x->fact.dtype].bits }, back = { x->fact.dtype };
     grun_value *bits = GRUN_EMIT_WITH(ir, bitcast, &to_bits, x);
-    bits = GRUN_EMIT(ir, bit_and, bits, grun_tf_like(op, bits, -(double)((int64_t)1 << count)));
+    bits = GRUN_EMIT(ir, bit_and, bits, grun_ir_like(ir, bits, -(double)((int64_t)1 << count)));
     return GRUN_EMIT(ir, select, GRUN_EMIT(ir, equal, x, x),
                      GRUN_EMIT_WITH(ir, bitcast, &back, bits), x);
 }

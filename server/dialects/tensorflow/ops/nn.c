@@ -3,19 +3,19 @@
 #include "kernels/array/operands.h"
 #include "kernels/math/elementwise.h"
 #include "kernels/math/reduce.h"
+#include "server/compile/compose/arithmetic.h"
 #include "server/compile/compose/channels.h"
 #include "server/compile/compose/compose.h"
 #include "server/compile/compose/einsum.h"
 #include "server/compile/compose/normalise.h"
 #include "server/dialects/tensorflow/guards.h"
-#include "server/dialects/tensorflow/widen.h"
 
 static grun_value *matmul(grun_tf_call *op)
 {
     grun_matmul_attrs attrs = { .transpose_a = grun_tf_bool(op, "transpose_a", false),
                                 .transpose_b = grun_tf_bool(op, "transpose_b", false) };
-    grun_value *a = grun_tf_ranked(op, op->in[0], "the first matrix", 2);
-    grun_value *b = grun_tf_ranked(op, op->in[1], "the second matrix", 2);
+    grun_value *a = grun_ir_ranked(op->ir, op->in[0], "the first matrix", 2);
+    grun_value *b = grun_ir_ranked(op->ir, op->in[1], "the second matrix", 2);
     return GRUN_EMIT_WITH(op->ir, matmul, &attrs, a, b);
 }
 
@@ -69,7 +69,7 @@ typedef struct batch {
 static batch batch_of(grun_tf_call *op, grun_value *x)
 {
     int format = grun_tf_choice(op, "data_format", "NHWC NCHW NDHWC NCDHW");
-    x = grun_tf_ranked(op, x, "the input", format >= 2 || x->fact.shape.rank == 5 ? 5 : 4);
+    x = grun_ir_ranked(op->ir, x, "the input", format >= 2 || x->fact.shape.rank == 5 ? 5 : 4);
     return (batch){ op, grun_ir_cast(op->ir, x, GRUN_F32), .channels_first = format % 2 };
 }
 
@@ -78,8 +78,7 @@ static grun_value *parameter(const batch *b, int input, const char *what)
 {
     grun_value *vector = grun_ir_cast(b->op->ir, b->op->in[input], GRUN_F32);
     vector = grun_ir_per_channel(b->op->ir, vector, what, b->x, b->channels_first);
-    return b->channels_first ? GRUN_EMIT(b->op->ir, reshape, vector, GRUN_INTS(b->op->ir, -1))
-                             : vector;
+    return b->channels_first ? grun_ir_flat(b->op->ir, vector) : vector;
 }
 
 static grun_value *spread(const batch *b, grun_value *vector)
@@ -130,8 +129,8 @@ static grun_value *updated(const batch *b, int input, const char *what, grun_val
     if (factor == 1) /* the estimate is not read, and may be empty */
         return statistic;
     grun_value *estimate = parameter(b, input, what);
-    estimate = GRUN_EMIT(op->ir, mul, estimate, grun_tf_like(op, estimate, 1 - factor));
-    statistic = GRUN_EMIT(op->ir, mul, statistic, grun_tf_like(op, statistic, factor));
+    estimate = GRUN_EMIT(op->ir, mul, estimate, grun_ir_like(op->ir, estimate, 1 - factor));
+    statistic = GRUN_EMIT(op->ir, mul, statistic, grun_ir_like(op->ir, statistic, factor));
     return GRUN_EMIT(op->ir, add, estimate, statistic);
 }
 
@@ -150,7 +149,7 @@ static grun_value *population(const batch *b)
 static grun_value *bessel(const batch *b)
 {
     grun_ir *ir = b->op->ir;
-    grun_value *n = population(b), *one = grun_tf_like(b->op, b->x, 1);
+    grun_value *n = population(b), *one = grun_ir_like(ir, b->x, 1);
     return GRUN_EMIT(ir, div, n, GRUN_EMIT(ir, max, GRUN_EMIT(ir, sub, n, one), one));
 }
 
@@ -177,7 +176,7 @@ static grun_value *batch_norm(grun_tf_call *op)
     grun_value *y = grun_tf_bool(op, "is_training", true) ? normalise_by_batch(&b, op->out)
                                                           : normalise_by_estimates(&b, op->out);
     for (int i = 1; i < op->outputs; i++) {
-        grun_value *wide = i < 5 ? op->out[i] : grun_tf_like(op, b.x, 0);
+        grun_value *wide = i < 5 ? op->out[i] : grun_ir_like(op->ir, b.x, 0);
         op->out[i] = grun_ir_cast(op->ir, wide, op->in[1]->fact.dtype);
     }
     return grun_tf_narrow(op, y);
@@ -224,10 +223,10 @@ static grun_value *loss_and_gradient(grun_tf_call *op, grun_value *logits, grun_
 static grun_value *cross_entropy(grun_tf_call *op)
 {
     grun_ir *ir = op->ir;
-    grun_value *logits = grun_tf_widen(op, op->in[0]), *truth = grun_tf_widen(op, op->in[1]);
+    grun_value *logits = grun_ir_widen(ir, op->in[0]), *truth = grun_ir_widen(ir, op->in[1]);
     grun_value *shape =
         GRUN_EMIT(ir, broadcast_shapes, grun_ir_dims(ir, logits), grun_ir_dims(ir, truth));
-    logits = grun_tf_ranked(op, GRUN_EMIT(ir, broadcast, logits, shape), "the logits", 2);
+    logits = grun_ir_ranked(ir, GRUN_EMIT(ir, broadcast, logits, shape), "the logits", 2);
     grun_value *classes = grun_ir_int(ir, 1);
     grun_value *terms = GRUN_EMIT(ir, mul, truth, GRUN_EMIT(ir, log_softmax, logits, classes));
     return loss_and_gradient(
@@ -240,8 +239,8 @@ static grun_value *sparse_cross_entropy(grun_tf_call *op)
 {
     grun_ir *ir = op->ir;
     grun_value *zero = grun_ir_int(ir, 0), *one = grun_ir_int(ir, 1);
-    grun_value *logits = grun_tf_widen(op, grun_tf_ranked(op, op->in[0], "the logits", 2));
-    grun_value *labels = grun_tf_ranked(op, op->in[1], "the labels", 1);
+    grun_value *logits = grun_ir_widen(ir, grun_ir_ranked(ir, op->in[0], "the logits", 2));
+    grun_value *labels = grun_ir_ranked(ir, op->in[1], "the labels", 1);
     const grun_gather_attrs plain = { 0 }, by_row = { .batch_dims = 1 };
     grun_value *shape = grun_ir_dims(ir, logits);
     grun_value *rows = GRUN_EMIT_WITH(ir, gather, &plain, shape, GRUN_INTS(ir, 0), zero);
@@ -252,7 +251,7 @@ static grun_value *sparse_cross_entropy(grun_tf_call *op)
     labels = GRUN_EMIT(ir, ensure_shape, labels, rows);
     labels = GRUN_EMIT_WITH(ir, gather, &plain, classes, labels, zero);
     grun_value *truth = GRUN_EMIT_WITH(ir, one_hot, &(grun_one_hot_attrs){ 1 }, labels, depth,
-                                       grun_tf_like(op, logits, 1), grun_tf_like(op, logits, 0));
+                                       grun_ir_like(ir, logits, 1), grun_ir_like(ir, logits, 0));
     grun_value *logs = GRUN_EMIT(ir, log_softmax, logits, one);
     return loss_and_gradient(op, logits, truth,
                              GRUN_EMIT_WITH(ir, gather, &by_row, logs, labels, one));

@@ -1,31 +1,12 @@
 /* Rarer numerical ops, and simulated quantisation. */
 #include <math.h>
-#include <string.h>
 
-#include "kernels/host.h"
 #include "kernels/math/elementwise.h"
 #include "kernels/math/reduce.h"
 #include "kernels/scatter/scatter.h"
+#include "server/compile/compose/arithmetic.h"
 #include "server/compile/compose/compose.h"
 #include "server/dialects/tensorflow/guards.h"
-
-/* Fails the run unless every element of the condition holds. */
-static void require(grun_ir *ir, grun_value *condition, const char *message)
-{
-    const grun_fact *fact = &condition->fact;
-    if (grun_fact_known(fact) && !memchr(fact->data, 0, (size_t)grun_shape_count(&fact->shape)))
-        return;
-    grun_tensor text = { .dtype = GRUN_STRING, .data = &(grun_string){ message, strlen(message) } };
-    grun_value *in[] = { condition, grun_ir_constant(ir, &text) }, *none;
-    grun_assert_attrs attrs = { -1 };
-    grun_ir_add(ir, &(grun_ir_call){ &grun_op_assert, &attrs, sizeof attrs, in, 2 }, &none);
-}
-
-static grun_value *element(grun_ir *ir, grun_value *vector, int64_t index)
-{
-    return GRUN_EMIT_WITH(ir, gather, &(grun_gather_attrs){ 0 }, vector, grun_ir_int(ir, index),
-                          grun_ir_int(ir, 0));
-}
 
 static grun_value *count_bits(grun_tf_call *op)
 {
@@ -35,9 +16,8 @@ static grun_value *count_bits(grun_tf_call *op)
 /* The last dimension of `x`, which must be 3, turned by some places. */
 static grun_value *turned(grun_ir *ir, grun_value *x, int places)
 {
-    grun_value *axis = grun_ir_int(ir, -1), *in[] = { x, axis, GRUN_INTS(ir, places, 3 - places) };
-    grun_value *parts[2];
-    grun_ir_add(ir, &(grun_ir_call){ &grun_op_split, .in = in, .inputs = 3, .outputs = 2 }, parts);
+    grun_value *axis = grun_ir_int(ir, -1), *parts[2];
+    grun_ir_split(ir, x, axis, GRUN_INTS(ir, places, 3 - places), 2, parts);
     return GRUN_EMIT(ir, concat, axis, parts[1], parts[0]);
 }
 
@@ -54,12 +34,12 @@ static grun_value *unravel_index(grun_tf_call *op)
     grun_ir *ir = op->ir;
     grun_value *zero = grun_ir_int(ir, 0), *indices = grun_ir_cast(ir, op->in[0], GRUN_I64);
     grun_value *dims =
-        grun_ir_cast(ir, grun_tf_ranked(op, op->in[1], "the dimensions", 1), GRUN_I64);
+        grun_ir_cast(ir, grun_ir_ranked(ir, op->in[1], "the dimensions", 1), GRUN_I64);
     grun_value *count = GRUN_EMIT_WITH(ir, reduce_prod, &(grun_reduce_attrs){ 0 }, dims, zero);
-    require(ir, GRUN_EMIT(ir, less, zero, dims), "the dimensions must be positive");
-    require(ir, GRUN_EMIT(ir, less, indices, count), "an index is past the end");
+    grun_tf_require(ir, GRUN_EMIT(ir, less, zero, dims), "the dimensions must be positive");
+    grun_tf_require(ir, GRUN_EMIT(ir, less, indices, count), "an index is past the end");
     if (indices->fact.shape.rank != 0) {
-        indices = grun_tf_ranked(op, indices, "the indices", 1);
+        indices = grun_ir_ranked(ir, indices, "the indices", 1);
         dims = GRUN_EMIT(ir, expand_dims, dims, grun_ir_int(ir, 1));
     }
     grun_value *spans =
@@ -73,15 +53,15 @@ static grun_value *unravel_index(grun_tf_call *op)
 static grun_value *histogram(grun_tf_call *op)
 {
     grun_ir *ir = op->ir;
-    grun_value *x =
-        grun_ir_cast(ir, GRUN_EMIT(ir, reshape, op->in[0], GRUN_INTS(ir, -1)), GRUN_F64);
+    grun_value *x = grun_ir_cast(ir, grun_ir_flat(ir, op->in[0]), GRUN_F64);
     grun_value *range = GRUN_EMIT(ir, ensure_shape, op->in[1], GRUN_INTS(ir, 2));
-    grun_value *low = element(ir, range, 0), *high = element(ir, range, 1);
+    grun_value *low = grun_ir_gather(ir, range, grun_ir_int(ir, 0), 0),
+               *high = grun_ir_gather(ir, range, grun_ir_int(ir, 1), 0);
     grun_value *bins =
-        grun_ir_cast(ir, grun_tf_ranked(op, op->in[2], "the number of bins", 0), GRUN_I64);
-    require(ir, GRUN_EMIT(ir, less, low, high), "the range must rise");
-    require(ir, GRUN_EMIT(ir, less, grun_ir_int(ir, 0), bins), "there must be a bin");
-    require(ir, GRUN_EMIT(ir, equal, x, x), "a value is NaN");
+        grun_ir_cast(ir, grun_ir_ranked(ir, op->in[2], "the number of bins", 0), GRUN_I64);
+    grun_tf_require(ir, GRUN_EMIT(ir, less, low, high), "the range must rise");
+    grun_tf_require(ir, GRUN_EMIT(ir, less, grun_ir_int(ir, 0), bins), "there must be a bin");
+    grun_tf_require(ir, GRUN_EMIT(ir, equal, x, x), "a value is NaN");
 
     low = grun_ir_cast(ir, low, GRUN_F64);
     grun_value *width =
@@ -92,8 +72,7 @@ static grun_value *histogram(grun_tf_call *op)
     bin = GRUN_EMIT(ir, min, grun_ir_cast(ir, bin, GRUN_I64),
                     GRUN_EMIT(ir, sub, bins, grun_ir_int(ir, 1)));
     grun_dtype dtype = grun_tf_dtype(op, "dtype", GRUN_I32);
-    grun_value *zeros = GRUN_EMIT(ir, broadcast, grun_ir_zero(ir, dtype),
-                                  GRUN_EMIT(ir, reshape, bins, GRUN_INTS(ir, 1)));
+    grun_value *zeros = grun_ir_zeros(ir, dtype, GRUN_EMIT(ir, reshape, bins, GRUN_INTS(ir, 1)));
     grun_scatter_attrs attrs = { GRUN_COMBINE_ADD, .takes_scalar = true };
     return GRUN_EMIT_WITH(ir, scatter_combine, &attrs, zeros, bin, grun_ir_scalar(ir, dtype, 1));
 }
@@ -101,7 +80,7 @@ static grun_value *histogram(grun_tf_call *op)
 static grun_value *empty(grun_tf_call *op)
 {
     grun_dtype dtype = grun_tf_dtype(op, grun_tf_required(op, "dtype"), GRUN_F32);
-    return GRUN_EMIT(op->ir, broadcast, grun_ir_zero(op->ir, dtype), op->in[0]);
+    return grun_ir_zeros(op->ir, dtype, op->in[0]);
 }
 
 /* No value ever changes, so a copy is the same as its source. */
@@ -116,7 +95,7 @@ static grun_value *reverse(grun_tf_call *op)
     grun_ir *ir = op->ir;
     grun_value *rank = grun_ir_dims(ir, grun_ir_dims(ir, op->in[0]));
     grun_value *axes = GRUN_EMIT(ir, non_zero, GRUN_EMIT(ir, ensure_shape, op->in[1], rank));
-    return GRUN_EMIT(ir, reverse, op->in[0], GRUN_EMIT(ir, reshape, axes, GRUN_INTS(ir, -1)));
+    return GRUN_EMIT(ir, reverse, op->in[0], grun_ir_flat(ir, axes));
 }
 
 /* Evenly spaced levels, shifted so that one of them is 0. */
@@ -137,17 +116,18 @@ static levels levels_of(grun_tf_call *op, grun_value *x)
     for (int i = 0; i < 2; i++) {
         if (op->inputs <= 2)
             bounds[i] =
-                grun_tf_like(op, x, i ? grun_tf_float(op, "max", 6) : grun_tf_float(op, "min", -6));
+                grun_ir_like(ir, x, i ? grun_tf_float(op, "max", 6) : grun_tf_float(op, "min", -6));
         else
-            bounds[i] = grun_tf_ranked(op, op->in[op->inputs - 2 + i], "a bound", op->row->variant);
+            bounds[i] = grun_ir_ranked(ir, op->in[op->inputs - 2 + i], "a bound", op->row->variant);
     }
     if (op->inputs <= 2)
-        require(ir, GRUN_EMIT(ir, less, bounds[0], bounds[1]), "\"min\" must be less than \"max\"");
+        grun_tf_require(ir, GRUN_EMIT(ir, less, bounds[0], bounds[1]),
+                        "\"min\" must be less than \"max\"");
     int64_t bits = grun_tf_int(op, "num_bits", 8);
     if (bits < 2 || bits > 16)
         grun_tf_invalid(op, "\"num_bits\" must be from 2 to 16");
-    grun_value *first = grun_tf_like(op, x, grun_tf_bool(op, "narrow_range", false));
-    grun_value *last = grun_tf_like(op, x, exp2((double)bits) - 1);
+    grun_value *first = grun_ir_like(ir, x, grun_tf_bool(op, "narrow_range", false));
+    grun_value *last = grun_ir_like(ir, x, exp2((double)bits) - 1);
     grun_value *steps = GRUN_EMIT(ir, sub, last, first),
                *range = GRUN_EMIT(ir, sub, bounds[1], bounds[0]);
     levels l = { .step = GRUN_EMIT(ir, div, range, steps),
@@ -163,7 +143,7 @@ static levels levels_of(grun_tf_call *op, grun_value *x)
 static grun_value *fake_quantise(grun_tf_call *op)
 {
     grun_ir *ir = op->ir;
-    grun_value *x = op->in[0], *zero = grun_tf_like(op, x, 0);
+    grun_value *x = op->in[0], *zero = grun_ir_like(ir, x, 0);
     levels l = levels_of(op, x);
     grun_value *inside = GRUN_EMIT(ir, max, GRUN_EMIT(ir, min, x, l.high), l.low);
     grun_value *level = GRUN_EMIT(ir, mul, GRUN_EMIT(ir, sub, inside, l.low), l.per_unit);
@@ -179,15 +159,14 @@ static grun_value *fake_quantise(grun_tf_call *op)
 static grun_value *fake_quantise_gradient(grun_tf_call *op)
 {
     grun_ir *ir = op->ir;
-    grun_value *x = op->in[1], *zero = grun_tf_like(op, x, 0);
+    grun_value *x = op->in[1], *zero = grun_ir_like(ir, x, 0);
     grun_value *gradient = grun_tf_matching(op, op->in[0], "the gradient", x, 0);
     levels l = levels_of(op, x);
     grun_value *past[] = { GRUN_EMIT(ir, less, x, l.low), GRUN_EMIT(ir, less, l.high, x) };
     for (int i = 1; i < op->outputs; i++) {
-        grun_value *rank = grun_ir_only(ir, grun_ir_dims(ir, grun_ir_dims(ir, x)));
-        grun_value *axes = GRUN_EMIT(ir, range, grun_ir_int(ir, 0),
-                                     GRUN_EMIT(ir, sub, rank, grun_ir_int(ir, op->row->variant)),
-                                     grun_ir_int(ir, 1));
+        grun_value *rank = grun_ir_rank(ir, x);
+        grun_value *axes =
+            grun_ir_count_to(ir, GRUN_EMIT(ir, sub, rank, grun_ir_int(ir, op->row->variant)));
         op->out[i] = GRUN_EMIT_WITH(ir, reduce_sum, &(grun_reduce_attrs){ 0 },
                                     GRUN_EMIT(ir, select, past[i - 1], gradient, zero), axes);
     }

@@ -1,9 +1,9 @@
 /* Random ops. Each distribution is written once, and the row's variant says where its stream comes
  * from. Streams are used up as fast as TensorFlow uses them, so that later runs agree too. */
 #include "server/compile/compose/random.h"
-#include "kernels/host.h"
 #include "kernels/math/elementwise.h"
 #include "kernels/math/reduce.h"
+#include "server/compile/compose/arithmetic.h"
 #include "server/compile/compose/compose.h"
 #include "server/dialects/tensorflow/guards.h"
 
@@ -30,25 +30,14 @@ static grun_value *part(grun_ir *ir, grun_value *vector, int64_t start, int64_t 
     return GRUN_EMIT(ir, slice, vector, GRUN_INTS(ir, start), GRUN_INTS(ir, size));
 }
 
-static grun_value *joined(grun_ir *ir, grun_value *first, grun_value *second)
-{
-    return GRUN_EMIT(ir, concat, grun_ir_int(ir, 0), first, second);
-}
-
 static void expect_philox(grun_tf_call *op, grun_value *algorithm)
 {
-    static const char text[] = "the only random algorithm that is supported is Philox";
     grun_ir *ir = op->ir;
-    algorithm = grun_tf_ranked(op, algorithm, "the algorithm", 0);
+    algorithm = grun_ir_ranked(ir, algorithm, "the algorithm", 0);
     grun_value *fine =
-        GRUN_EMIT(ir, bit_or, GRUN_EMIT(ir, equal, algorithm, grun_tf_like(op, algorithm, PHILOX)),
-                  GRUN_EMIT(ir, equal, algorithm, grun_tf_like(op, algorithm, ANY_ALGORITHM)));
-    if (grun_fact_known(&fine->fact) && *(const bool *)fine->fact.data)
-        return;
-    grun_tensor message = { GRUN_STRING, .data = &(grun_string){ text, sizeof text - 1 } };
-    grun_value *in[] = { fine, grun_ir_constant(ir, &message) };
-    grun_assert_attrs attrs = { -1 };
-    grun_ir_add(ir, &(grun_ir_call){ &grun_op_assert, &attrs, sizeof attrs, in, 2 }, NULL);
+        GRUN_EMIT(ir, bit_or, GRUN_EMIT(ir, equal, algorithm, grun_ir_like(ir, algorithm, PHILOX)),
+                  GRUN_EMIT(ir, equal, algorithm, grun_ir_like(ir, algorithm, ANY_ALGORITHM)));
+    grun_tf_require(ir, fine, "the only random algorithm that is supported is Philox");
 }
 
 static grun_value *stream_of_seed(grun_ir *ir, grun_value *seed)
@@ -77,8 +66,8 @@ static grun_value *stream(grun_tf_call *op, int at, grun_value *blocks)
     if (op->row->variant == SEED)
         return stream_of_seed(ir, op->in[at]);
     expect_philox(op, op->in[at + 2]);
-    return joined(ir, part(ir, grun_tf_ranked(op, op->in[at + 1], "the counter", 1), 0, 2),
-                  grun_tf_ranked(op, op->in[at], "the key", 1));
+    return GRUN_JOIN(ir, part(ir, grun_ir_ranked(ir, op->in[at + 1], "the counter", 1), 0, 2),
+                     grun_ir_ranked(ir, op->in[at], "the key", 1));
 }
 
 static grun_value *stream_for_shape(grun_tf_call *op, grun_value *shape)
@@ -89,7 +78,7 @@ static grun_value *stream_for_shape(grun_tf_call *op, grun_value *shape)
 static grun_value *filled(grun_tf_call *op, grun_distribution distribution, grun_dtype absent)
 {
     grun_random_attrs attrs = { distribution, grun_tf_dtype(op, "dtype", absent) };
-    grun_value *shape = grun_tf_ranked(op, op->in[0], "the shape", 1);
+    grun_value *shape = grun_ir_ranked(op->ir, op->in[0], "the shape", 1);
     return GRUN_EMIT_WITH(op->ir, random, &attrs, stream_for_shape(op, shape), shape);
 }
 
@@ -115,7 +104,7 @@ static grun_value *truncated(grun_tf_call *op)
 
 static grun_value *integers(grun_tf_call *op)
 {
-    grun_value *shape = grun_tf_ranked(op, op->in[0], "the shape", 1);
+    grun_value *shape = grun_ir_ranked(op->ir, op->in[0], "the shape", 1);
     grun_value *lowest = op->in[op->inputs - 2], *limit = op->in[op->inputs - 1];
     grun_random_attrs attrs = { GRUN_UNIFORM, lowest->fact.dtype };
     return GRUN_EMIT_WITH(op->ir, random, &attrs, stream_for_shape(op, shape), shape, lowest,
@@ -127,9 +116,9 @@ static grun_value *skewed(grun_tf_call *op)
 {
     grun_ir *ir = op->ir;
     grun_value *given = op->in[op->inputs - 1];
-    grun_value *shape = grun_ir_cast(ir, grun_tf_ranked(op, op->in[0], "the shape", 1), GRUN_I64);
+    grun_value *shape = grun_ir_cast(ir, grun_ir_ranked(ir, op->in[0], "the shape", 1), GRUN_I64);
     if (op->row->variant == ATTRS)
-        shape = joined(ir, shape, grun_ir_dims(ir, given));
+        shape = GRUN_JOIN(ir, shape, grun_ir_dims(ir, given));
     grun_value *parameters = GRUN_EMIT(ir, broadcast, grun_ir_cast(ir, given, GRUN_F64), shape);
     grun_value *drawn =
         GRUN_EMIT_OP(ir, op->row->core, NULL, 0, stream_for_shape(op, shape), parameters);
@@ -142,7 +131,7 @@ static grun_value *shuffle(grun_tf_call *op)
 {
     grun_ir *ir = op->ir;
     grun_value *x = op->in[0], *dims = grun_ir_dims(ir, x);
-    grun_value *padded = joined(ir, dims, GRUN_INTS(ir, 1)); /* a scalar is one row */
+    grun_value *padded = GRUN_JOIN(ir, dims, GRUN_INTS(ir, 1)); /* a scalar is one row */
     grun_value *rows = part(ir, padded, 0, 1), *count = grun_ir_only(ir, rows);
     grun_value *width =
         GRUN_EMIT(ir, reshape, product(ir, part(ir, padded, 1, -1)), GRUN_INTS(ir, 1));
@@ -150,17 +139,16 @@ static grun_value *shuffle(grun_tf_call *op)
     grun_value *blocks =
         GRUN_EMIT(ir, div, GRUN_EMIT(ir, add, count, grun_ir_int(ir, 2)), grun_ir_int(ir, 4));
     grun_value *order = GRUN_EMIT(ir, random_order, stream(op, 1, blocks), count);
-    grun_value *matrix = GRUN_EMIT(ir, reshape, x, joined(ir, rows, width));
-    grun_value *shuffled =
-        GRUN_EMIT_WITH(ir, gather, &(grun_gather_attrs){ 0 }, matrix, order, grun_ir_int(ir, 0));
+    grun_value *matrix = GRUN_EMIT(ir, reshape, x, GRUN_JOIN(ir, rows, width));
+    grun_value *shuffled = grun_ir_gather(ir, matrix, order, 0);
     return GRUN_EMIT(ir, reshape, shuffled, dims);
 }
 
 static grun_value *multinomial(grun_tf_call *op)
 {
     grun_ir *ir = op->ir;
-    grun_value *logits = grun_tf_ranked(op, op->in[0], "the logits", 2);
-    grun_value *count = grun_ir_cast(ir, grun_tf_ranked(op, op->in[1], "the count", 0), GRUN_I64);
+    grun_value *logits = grun_ir_ranked(ir, op->in[0], "the logits", 2);
+    grun_value *count = grun_ir_cast(ir, grun_ir_ranked(ir, op->in[1], "the count", 0), GRUN_I64);
     grun_value *fours =
         GRUN_EMIT(ir, div, GRUN_EMIT(ir, add, count, grun_ir_int(ir, 3)), grun_ir_int(ir, 4));
     grun_value *each = GRUN_EMIT(ir, mul, fours, grun_ir_int(ir, 8));

@@ -1,9 +1,9 @@
 /* Reductions, and the other ops that work along an axis. */
 #include "kernels/math/reduce.h"
-#include "kernels/array/array.h"
 #include "kernels/math/elementwise.h"
+#include "server/compile/compose/arithmetic.h"
+#include "server/compile/compose/compose.h"
 #include "server/dialects/tensorflow/guards.h"
-#include "server/dialects/tensorflow/widen.h"
 
 /* The row's core op of `x`, along the node's axes. */
 static grun_value *reduce_value(grun_tf_call *op, grun_value *x)
@@ -28,7 +28,7 @@ static grun_value *mean(grun_tf_call *op)
 
 static grun_value *euclidean_norm(grun_tf_call *op)
 {
-    grun_value *x = grun_tf_widen(op, op->in[0]);
+    grun_value *x = grun_ir_widen(op->ir, op->in[0]);
     grun_value *sum = reduce_value(op, GRUN_EMIT(op->ir, mul, x, x));
     if (grun_dtype_is_integer(sum->fact.dtype))
         sum = grun_ir_cast(op->ir, sum, GRUN_F64);
@@ -38,15 +38,15 @@ static grun_value *euclidean_norm(grun_tf_call *op)
 static grun_value *l2_loss(grun_tf_call *op)
 {
     grun_ir *ir = op->ir;
-    grun_value *x = grun_tf_widen(op, GRUN_EMIT(ir, reshape, op->in[0], GRUN_INTS(ir, -1)));
+    grun_value *x = grun_ir_widen(ir, grun_ir_flat(ir, op->in[0]));
     grun_value *sum = GRUN_EMIT_WITH(ir, reduce_sum, &(grun_reduce_attrs){ 0 },
                                      GRUN_EMIT(ir, mul, x, x), grun_ir_int(ir, 0));
-    return grun_tf_narrow(op, GRUN_EMIT(ir, mul, sum, grun_tf_like(op, sum, 0.5)));
+    return grun_tf_narrow(op, GRUN_EMIT(ir, mul, sum, grun_ir_like(ir, sum, 0.5)));
 }
 
 static grun_value *axis_of(grun_tf_call *op)
 {
-    return grun_tf_ranked(op, op->in[1], "the axis", 0);
+    return grun_ir_ranked(op->ir, op->in[1], "the axis", 0);
 }
 
 static grun_value *position(grun_tf_call *op)

@@ -1,5 +1,6 @@
 /* Ops that change part of a tensor or of a variable, and those that sort slices into groups. A
  * row's variant is its grun_combination. */
+#include "server/compile/compose/compose.h"
 #include "server/dialects/tensorflow/scatters.h"
 #include "server/dialects/tensorflow/variables.h"
 
@@ -31,8 +32,7 @@ static grun_value *slices(grun_tf_call *op)
 
 static grun_value *slices_of_zeros(grun_tf_call *op)
 {
-    grun_value *zeros =
-        GRUN_EMIT(op->ir, broadcast, grun_ir_zero(op->ir, op->in[1]->fact.dtype), op->in[2]);
+    grun_value *zeros = grun_ir_zeros(op->ir, op->in[1]->fact.dtype, op->in[2]);
     return scatter(op, with_depth(op), (grun_value *[]){ zeros, op->in[0], op->in[1] });
 }
 
@@ -40,8 +40,8 @@ static grun_value *slices_of_zeros(grun_tf_call *op)
 static grun_value *wrapped_rows(grun_tf_call *op)
 {
     grun_ir *ir = op->ir;
-    grun_value *indices = grun_ir_cast(ir, grun_tf_ranked(op, op->in[1], "i", 1), GRUN_I64);
-    indices = GRUN_EMIT(ir, floor_mod, indices, grun_tf_length(ir, op->in[0]));
+    grun_value *indices = grun_ir_cast(ir, grun_ir_ranked(ir, op->in[1], "i", 1), GRUN_I64);
+    indices = GRUN_EMIT(ir, floor_mod, indices, grun_ir_some_dims(ir, op->in[0], 0, 1));
     return scatter(op, (grun_scatter_attrs){ 0 },
                    (grun_value *[]){ op->in[0], indices, op->in[2] });
 }
@@ -76,18 +76,18 @@ static grun_value *stitch(grun_tf_call *op)
     indices[0] = lists[0] = grun_ir_int(ir, 0);
     grun_value *slice = grun_tf_dims_beyond(ir, op->in[count], op->in[0]);
     for (int i = 0; i < count; i++) {
-        grun_value *dims = grun_tf_prepend(ir, grun_ir_dims(ir, op->in[i]), slice);
+        grun_value *dims = GRUN_JOIN(ir, grun_ir_dims(ir, op->in[i]), slice);
         grun_value *data = GRUN_EMIT(ir, ensure_shape, op->in[count + i], dims);
-        indices[i + 1] = GRUN_EMIT(ir, reshape, op->in[i], GRUN_INTS(ir, -1));
-        dims = grun_tf_prepend(ir, grun_ir_dims(ir, indices[i + 1]), slice);
+        indices[i + 1] = grun_ir_flat(ir, op->in[i]);
+        dims = GRUN_JOIN(ir, grun_ir_dims(ir, indices[i + 1]), slice);
         lists[i + 1] = GRUN_EMIT(ir, reshape, data, dims);
     }
     grun_ir_call join = { &grun_op_concat, .in = indices, .inputs = count + 1 };
     grun_value *places = grun_ir_add_one(ir, &join);
     join.in = lists;
     grun_value *updates = grun_ir_add_one(ir, &join);
-    grun_value *zeros = GRUN_EMIT(ir, broadcast, grun_ir_zero(ir, updates->fact.dtype),
-                                  grun_tf_prepend(ir, grun_tf_rows_for(ir, places), slice));
+    grun_value *zeros =
+        grun_ir_zeros(ir, updates->fact.dtype, GRUN_JOIN(ir, grun_tf_rows_for(ir, places), slice));
     return GRUN_EMIT_WITH(ir, scatter, &(grun_scatter_attrs){ 0 }, zeros, places, updates);
 }
 

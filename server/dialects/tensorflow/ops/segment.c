@@ -1,8 +1,10 @@
 /* Reductions over segments, as scatters into a tensor that has a row for each segment. */
 #include <float.h>
 
+#include "server/compile/compose/arithmetic.h"
+#include "server/compile/compose/compose.h"
+#include "server/dialects/tensorflow/lower.h"
 #include "server/dialects/tensorflow/scatters.h"
-#include "server/dialects/tensorflow/widen.h"
 
 /* A row's variant is a grun_combination, or one of these sums that are then divided. */
 enum {
@@ -32,8 +34,8 @@ static grun_scatter_attrs combining(const grun_tf_call *op)
 static grun_value *blank(grun_tf_call *op, double number, grun_value *rows, grun_value *data,
                          grun_value *ids)
 {
-    grun_value *dims = grun_tf_prepend(op->ir, rows, grun_tf_dims_beyond(op->ir, data, ids));
-    return GRUN_EMIT(op->ir, broadcast, grun_tf_like(op, data, number), dims);
+    grun_value *dims = GRUN_JOIN(op->ir, rows, grun_tf_dims_beyond(op->ir, data, ids));
+    return GRUN_EMIT(op->ir, broadcast, grun_ir_like(op->ir, data, number), dims);
 }
 
 static grun_value *given_rows(grun_tf_call *op, int input)
@@ -48,7 +50,7 @@ static grun_value *weigh(grun_tf_call *op, grun_value *rows, grun_value *ids)
     if (op->row->variant < MEAN)
         return rows;
     grun_ir *ir = op->ir;
-    grun_value *one = grun_ir_int(ir, 1), *length = grun_tf_length(ir, rows);
+    grun_value *one = grun_ir_int(ir, 1), *length = grun_ir_some_dims(ir, rows, 0, 1);
     grun_scatter_attrs counting = { GRUN_COMBINE_ADD, .takes_scalar = true };
     grun_value *zeros = GRUN_EMIT(ir, broadcast, grun_ir_int(ir, 0), length);
     grun_value *sizes = GRUN_EMIT(ir, max, scatter(ir, counting, zeros, ids, one, NULL), one);
@@ -81,7 +83,7 @@ static grun_value *unsorted(grun_tf_call *op)
     const double empty[GRUN_COMBINATIONS] = {
         [GRUN_COMBINE_MUL] = 1, [GRUN_COMBINE_MIN] = top, [GRUN_COMBINE_MAX] = -top
     };
-    grun_value *data = grun_tf_widen(op, op->in[0]), *ids = op->in[1];
+    grun_value *data = grun_ir_widen(op->ir, op->in[0]), *ids = op->in[1];
     grun_value *into = blank(op, empty[attrs.combination], given_rows(op, 2), data, ids);
     return grun_tf_narrow(op, scatter(op->ir, attrs, into, ids, data, NULL));
 }
@@ -91,7 +93,7 @@ static grun_value *reduce_sorted(grun_tf_call *op, int ids_input, grun_value *so
 {
     grun_ir *ir = op->ir;
     grun_scatter_attrs attrs = combining(op);
-    grun_value *data = grun_tf_widen(op, op->in[0]);
+    grun_value *data = grun_ir_widen(ir, op->in[0]);
     grun_value *ids = GRUN_EMIT(ir, sorted_ids, op->in[ids_input]);
     grun_value *rows =
         ids_input + 1 < op->inputs ? given_rows(op, ids_input + 1) : grun_tf_rows_for(ir, ids);
@@ -109,14 +111,14 @@ static grun_value *sorted(grun_tf_call *op)
 
 static grun_value *sparse(grun_tf_call *op)
 {
-    return reduce_sorted(op, 2, grun_tf_ranked(op, op->in[1], "the indices", 1));
+    return reduce_sorted(op, 2, grun_ir_ranked(op->ir, op->in[1], "the indices", 1));
 }
 
 /* Adds the gradient of each segment to the row at each of its places. */
 static grun_value *spread(grun_tf_call *op, grun_value *places, grun_value *rows)
 {
-    grun_value *ids = grun_tf_ranked(op, op->in[2], "the segment ids", 1);
-    grun_value *gradient = weigh(op, grun_tf_widen(op, op->in[0]), ids);
+    grun_value *ids = grun_ir_ranked(op->ir, op->in[2], "the segment ids", 1);
+    grun_value *gradient = weigh(op, grun_ir_widen(op->ir, op->in[0]), ids);
     grun_value *into = blank(op, 0, rows, gradient, ids);
     return grun_tf_narrow(op, scatter(op->ir, combining(op), into, places, gradient, ids));
 }
@@ -142,7 +144,7 @@ static grun_value *sparse_gradient(grun_tf_call *op)
         GRUN_EMIT_WITH(ir, cumsum, &(grun_scan_attrs){ .exclusive = true }, used, axis);
     grun_value *places =
         GRUN_EMIT_WITH(ir, gather, &(grun_gather_attrs){ 0 }, before, indices, axis);
-    return spread(op, places, grun_tf_length(ir, numbers));
+    return spread(op, places, grun_ir_some_dims(ir, numbers, 0, 1));
 }
 
 #define SPARSE(name, how)                                                                         \

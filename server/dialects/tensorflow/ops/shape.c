@@ -1,7 +1,7 @@
 /* Ops that read or change shapes, and ops that make or reorder a whole tensor. */
 #include "kernels/math/elementwise.h"
+#include "server/compile/compose/arithmetic.h"
 #include "server/compile/compose/compose.h"
-#include "server/dialects/tensorflow/guards.h"
 #include "server/dialects/tensorflow/variants.h"
 
 static grun_value *shapes(grun_tf_call *op)
@@ -81,7 +81,7 @@ static grun_value *zeros_like(grun_tf_call *op)
 
 static grun_value *ones_like(grun_tf_call *op)
 {
-    grun_value *one = grun_tf_like(op, op->in[0], 1);
+    grun_value *one = grun_ir_like(op->ir, op->in[0], 1);
     return GRUN_EMIT(op->ir, broadcast, one, grun_ir_dims(op->ir, op->in[0]));
 }
 
@@ -96,19 +96,19 @@ static grun_value *range(grun_tf_call *op)
 static grun_value *lin_space(grun_tf_call *op)
 {
     grun_ir *ir = op->ir;
-    grun_value *start = grun_tf_ranked(op, op->in[0], "the start", 0);
-    grun_value *stop = grun_tf_ranked(op, op->in[1], "the stop", 0);
-    grun_value *count = grun_tf_ranked(op, op->in[2], "the count", 0);
+    grun_value *start = grun_ir_ranked(ir, op->in[0], "the start", 0);
+    grun_value *stop = grun_ir_ranked(ir, op->in[1], "the stop", 0);
+    grun_value *count = grun_ir_ranked(ir, op->in[2], "the count", 0);
     grun_dtype dtype = start->fact.dtype;
 
-    grun_value *one = grun_tf_like(op, count, 1), *last = GRUN_EMIT(ir, sub, count, one);
+    grun_value *one = grun_ir_like(ir, count, 1), *last = GRUN_EMIT(ir, sub, count, one);
     grun_value *step =
         GRUN_EMIT(ir, div, GRUN_EMIT(ir, sub, stop, start), grun_ir_cast(ir, last, dtype));
     grun_value *places = GRUN_EMIT(ir, range, one, count, one);
     grun_value *rest =
         GRUN_EMIT(ir, add, start, GRUN_EMIT(ir, mul, step, grun_ir_cast(ir, places, dtype)));
     rest = GRUN_EMIT(ir, select, GRUN_EMIT(ir, equal, places, last), stop, rest);
-    return GRUN_EMIT(ir, concat, grun_ir_int(ir, 0), grun_ir_flat(ir, start), rest);
+    return GRUN_JOIN(ir, grun_ir_flat(ir, start), rest);
 }
 
 static grun_value *block_sizes(grun_tf_call *op)
@@ -120,21 +120,22 @@ static grun_value *block_sizes(grun_tf_call *op)
 static grun_value *between_space_and_depth(grun_tf_call *op)
 {
     grun_depth_attrs attrs = { grun_tf_choice(op, "data_format", "NHWC NCHW") == 1 };
-    grun_value *x = grun_tf_ranked(op, op->in[0], "the input", 4);
+    grun_value *x = grun_ir_ranked(op->ir, op->in[0], "the input", 4);
     return GRUN_EMIT_OP(op->ir, op->row->core, &attrs, sizeof attrs, x, block_sizes(op));
 }
 
 /* The older ops take a square block as an attribute. */
 static grun_value *block_of(grun_tf_call *op)
 {
-    return op->inputs == 3 ? grun_tf_ranked(op, op->in[1], "the block shape", 1) : block_sizes(op);
+    return op->inputs == 3 ? grun_ir_ranked(op->ir, op->in[1], "the block shape", 1)
+                           : block_sizes(op);
 }
 
 /* Extends the last input, the margins of the blocked dimensions, with zeros for the others. */
 static grun_value *all_margins(grun_tf_call *op, grun_value *block)
 {
     grun_ir *ir = op->ir;
-    grun_value *given = grun_tf_ranked(op, op->in[op->inputs - 1], "the amounts", 2);
+    grun_value *given = grun_ir_ranked(ir, op->in[op->inputs - 1], "the amounts", 2);
     grun_value *one = grun_ir_int(ir, 1), *zero = grun_ir_int(ir, 0);
     grun_value *later = GRUN_EMIT(ir, sub, grun_ir_dims(ir, grun_ir_dims(ir, op->in[0])),
                                   GRUN_EMIT(ir, add, grun_ir_dims(ir, block), one));

@@ -26,38 +26,29 @@ static grun_value *strided_slice(grun_tf_call *op)
                           op->in[3]);
 }
 
-/* With `stack`, the parts are joined along a new axis. */
-static grun_value *join(grun_ir *ir, grun_value *axis, grun_value *const *parts, int count,
-                        bool stack)
-{
-    grun_value **in = grun_ir_alloc(ir, (size_t)count + 1, sizeof *in);
-    if (!in)
-        return &ir->dummy;
-    in[0] = axis;
-    for (int i = 0; i < count; i++)
-        in[i + 1] = stack ? GRUN_EMIT(ir, expand_dims, parts[i], axis) : parts[i];
-    if (count == 1 && stack)
-        return in[1];
-    return grun_ir_add_one(ir, &(grun_ir_call){ &grun_op_concat, .in = in, .inputs = count + 1 });
-}
-
 static grun_value *concat(grun_tf_call *op)
 {
-    return join(op->ir, op->in[op->inputs - 1], op->in, op->inputs - 1, false);
+    int count = op->inputs - 1;
+    return grun_ir_add_after(op->ir, &grun_op_concat, op->in[count], op->in, count);
 }
 
 static grun_value *pack(grun_tf_call *op)
 {
-    return join(op->ir, grun_ir_int(op->ir, grun_tf_int(op, "axis", 0)), op->in, op->inputs, true);
+    grun_ir *ir = op->ir;
+    int64_t axis = grun_tf_int(op, "axis", 0);
+    grun_value **parts = grun_ir_alloc(ir, (size_t)op->inputs, sizeof(grun_value *));
+    if (!parts)
+        return &ir->dummy;
+    for (int i = 0; i < op->inputs; i++)
+        parts[i] = GRUN_EMIT(ir, expand_dims, op->in[i], grun_ir_int(ir, axis));
+    return op->inputs == 1 ? parts[0] : grun_ir_concat(ir, axis, parts, op->inputs);
 }
 
 /* `sizes` may be NULL. */
 static grun_value *split_into_outputs(grun_tf_call *op, grun_value *x, grun_value *axis,
                                       grun_value *sizes)
 {
-    grun_ir_call call = { &grun_op_split, .in = (grun_value *[]){ x, axis, sizes },
-                          .inputs = sizes ? 3 : 2, .outputs = op->outputs };
-    grun_ir_add(op->ir, &call, op->out);
+    grun_ir_split(op->ir, x, axis, sizes, op->outputs, op->out);
     return op->outputs ? op->out[0] : NULL;
 }
 
@@ -188,8 +179,8 @@ static grun_value *diag(grun_tf_call *op)
 {
     grun_ir *ir = op->ir;
     grun_value *dims = grun_ir_dims(ir, op->in[0]);
-    grun_value *matrix = matrices_of(op, GRUN_EMIT(ir, reshape, op->in[0], GRUN_INTS(ir, -1)));
-    return GRUN_EMIT(ir, reshape, matrix, grun_tf_prepend(ir, dims, dims));
+    grun_value *matrix = matrices_of(op, grun_ir_flat(ir, op->in[0]));
+    return GRUN_EMIT(ir, reshape, matrix, GRUN_JOIN(ir, dims, dims));
 }
 
 /* [dims..., dims...] -> [dims...] */
@@ -199,11 +190,11 @@ static grun_value *diag_part(grun_tf_call *op)
     grun_value *x = op->in[0], *all = grun_ir_dims(ir, x), *rest = GRUN_INTS(ir, -1);
     grun_value *half = GRUN_EMIT(ir, div, grun_ir_dims(ir, all), grun_ir_int(ir, 2));
     grun_value *dims = GRUN_EMIT(ir, slice, all, GRUN_INTS(ir, 0), half);
-    x = GRUN_EMIT(ir, ensure_shape, x, grun_tf_prepend(ir, dims, dims));
+    x = GRUN_EMIT(ir, ensure_shape, x, GRUN_JOIN(ir, dims, dims));
 
-    grun_value *rows = GRUN_EMIT(ir, reshape, x, grun_tf_prepend(ir, dims, rest));
+    grun_value *rows = GRUN_EMIT(ir, reshape, x, GRUN_JOIN(ir, dims, rest));
     grun_value *side = GRUN_EMIT(ir, slice, grun_ir_dims(ir, rows), half, rest);
-    grun_value *matrix = GRUN_EMIT(ir, reshape, x, grun_tf_prepend(ir, rest, side));
+    grun_value *matrix = GRUN_EMIT(ir, reshape, x, GRUN_JOIN(ir, rest, side));
     return GRUN_EMIT(ir, reshape, diagonals_of(op, matrix), dims);
 }
 

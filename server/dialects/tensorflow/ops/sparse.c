@@ -2,6 +2,7 @@
 #include "kernels/sparse/sparse.h"
 #include "kernels/math/elementwise.h"
 #include "kernels/varying.h"
+#include "server/compile/compose/compose.h"
 #include "server/dialects/tensorflow/texts.h"
 
 static grun_value **new_list(grun_tf_call *op, int count)
@@ -9,18 +10,10 @@ static grun_value **new_list(grun_tf_call *op, int count)
     return grun_ir_alloc(op->ir, (size_t)count, sizeof(grun_value *));
 }
 
-static grun_value *take(grun_tf_call *op, grun_value *x, grun_value *picks, int axis)
-{
-    return GRUN_EMIT_WITH(op->ir, gather, &(grun_gather_attrs){ 0 }, x, picks,
-                          grun_ir_int(op->ir, axis));
-}
-
-#define CONCAT(op, ...) GRUN_EMIT((op)->ir, concat, grun_ir_int((op)->ir, 0), __VA_ARGS__)
-
 /* The first dimension of `x`, as a scalar. */
 static grun_value *length_of(grun_tf_call *op, grun_value *x)
 {
-    return take(op, grun_ir_dims(op->ir, x), grun_ir_int(op->ir, 0), 0);
+    return grun_ir_gather(op->ir, grun_ir_dims(op->ir, x), grun_ir_int(op->ir, 0), 0);
 }
 
 static grun_value *rows_in(grun_tf_call *op, grun_value *splits)
@@ -85,7 +78,7 @@ static grun_value *ragged_to_sparse(grun_tf_call *op)
     grun_ir_add(op->ir,
                 &(grun_ir_call){ &grun_op_ragged_to_sparse, .in = in, .inputs = op->inputs },
                 results);
-    op->out[1] = grun_tf_flat(op, in[0]);
+    op->out[1] = grun_ir_flat(op->ir, in[0]);
     op->out[2] = results[1];
     return results[0];
 }
@@ -100,7 +93,8 @@ static grun_value *ragged_range(grun_tf_call *op)
 static grun_value *uniform_splits(grun_tf_call *op, grun_value *dims, int axis, grun_value **rows)
 {
     grun_ir *ir = op->ir;
-    grun_value *one = grun_ir_int(ir, 1), *width = take(op, dims, grun_ir_int(ir, axis), 0);
+    grun_value *one = grun_ir_int(ir, 1),
+               *width = grun_ir_gather(ir, dims, grun_ir_int(ir, axis), 0);
     grun_value *steps =
         GRUN_EMIT(ir, range, grun_ir_int(ir, 0), GRUN_EMIT(ir, add, *rows, one), one);
     *rows = GRUN_EMIT(ir, mul, *rows, width);
@@ -115,9 +109,9 @@ static grun_value *ragged_gather(grun_tf_call *op)
     if (!GRUN_IR_TRY(op->ir, grun_expect_rank_fits(uniform + 1, &op->ir->error)))
         return &op->ir->dummy;
     grun_value *values = op->in[depth];
-    grun_value *indices = grun_tf_ranked(op, op->in[depth + 1], "the indices", uniform + 1);
+    grun_value *indices = grun_ir_ranked(op->ir, op->in[depth + 1], "the indices", uniform + 1);
     grun_value *rows = length_of(op, indices),
-               *picks = grun_tf_flat(op, grun_tf_int64(op, indices));
+               *picks = grun_ir_flat(op->ir, grun_tf_int64(op, indices));
     for (int i = 0; i < uniform; i++)
         op->out[i] = uniform_splits(op, grun_ir_dims(op->ir, indices), i + 1, &rows);
     for (int i = 0; i < depth; i++) {
@@ -130,7 +124,7 @@ static grun_value *ragged_gather(grun_tf_call *op)
     }
     for (int i = 0; i < uniform + depth; i++)
         op->out[i] = grun_ir_cast(op->ir, op->out[i], op->in[0]->fact.dtype);
-    op->out[uniform + depth] = take(op, values, picks, 0);
+    op->out[uniform + depth] = grun_ir_gather(op->ir, values, picks, 0);
     return op->out[0];
 }
 
@@ -158,7 +152,7 @@ static grun_value *sorted(grun_tf_call *op, grun_value *indices, grun_value *val
                           grun_value *shape)
 {
     GRUN_EMIT_INTO(op->out, op->ir, sparse_sort, NULL, 0, indices, shape);
-    op->out[1] = take(op, values, op->out[1], 0);
+    op->out[1] = grun_ir_gather(op->ir, values, op->out[1], 0);
     return op->out[0];
 }
 
@@ -169,9 +163,10 @@ static grun_value *sparse_reorder(grun_tf_call *op)
 
 static grun_value *sparse_fill_empty_rows(grun_tf_call *op)
 {
-    grun_value *filler = grun_tf_flat(op, grun_tf_ranked(op, op->in[3], "the default", 0));
+    grun_value *filler = grun_ir_flat(op->ir, grun_ir_ranked(op->ir, op->in[3], "the default", 0));
     GRUN_EMIT_INTO(op->out, op->ir, sparse_fill_rows, NULL, 0, op->in[0], op->in[2]);
-    op->out[1] = take(op, CONCAT(op, values_for(op, op->in[0], op->in[1]), filler), op->out[1], 0);
+    op->out[1] = grun_ir_gather(
+        op->ir, GRUN_JOIN(op->ir, values_for(op, op->in[0], op->in[1]), filler), op->out[1], 0);
     return op->out[0];
 }
 
@@ -179,7 +174,7 @@ static grun_value *sparse_slice(grun_tf_call *op)
 {
     GRUN_EMIT_INTO(op->out, op->ir, sparse_slice, NULL, 0, op->in[0], op->in[2], op->in[3],
                    op->in[4]);
-    op->out[1] = take(op, values_for(op, op->in[0], op->in[1]), op->out[1], 0);
+    op->out[1] = grun_ir_gather(op->ir, values_for(op, op->in[0], op->in[1]), op->out[1], 0);
     return op->out[0];
 }
 
@@ -198,9 +193,7 @@ static grun_value *sparse_concat(grun_tf_call *op)
     grun_ir_add(op->ir, &(grun_ir_call){ &grun_op_sparse_concat, .in = in, .inputs = inputs },
                 joined);
     op->out[2] = joined[1];
-    return sorted(op, joined[0],
-                  grun_tf_after(op, &grun_op_concat, grun_ir_int(op->ir, 0), values, count),
-                  joined[1]);
+    return sorted(op, joined[0], grun_ir_concat(op->ir, 0, values, count), joined[1]);
 }
 
 static grun_value *sparse_matmul(grun_tf_call *op)
@@ -238,10 +231,8 @@ static grun_value *cross(grun_tf_call *op, grun_cross_kind kind, grun_value *set
 
 static grun_value *sparse_cross(grun_tf_call *op)
 {
-    if (grun_tf_dtype(op, grun_tf_required(op, "out_type"), GRUN_I64) == GRUN_STRING) {
-        grun_tensor separator = { .dtype = GRUN_STRING, .data = &(grun_string){ "_X_", 3 } };
-        return cross(op, GRUN_CROSS_JOINED, grun_ir_constant(op->ir, &separator), 0);
-    }
+    if (grun_tf_dtype(op, grun_tf_required(op, "out_type"), GRUN_I64) == GRUN_STRING)
+        return cross(op, GRUN_CROSS_JOINED, grun_ir_text(op->ir, (grun_string){ "_X_", 3 }), 0);
     return cross(
         op, GRUN_CROSS_SEEDED,
         GRUN_INTS(op->ir, grun_tf_int(op, "num_buckets", 0), grun_tf_int(op, "hash_key", 0)), 0);
@@ -255,11 +246,12 @@ static grun_value *sparse_cross_v2(grun_tf_call *op)
 static grun_value *sparse_cross_hashed(grun_tf_call *op)
 {
     grun_value *const *last = op->in + op->inputs - 3;
-    grun_value *buckets = grun_tf_ranked(op, last[0], "the number of buckets", 0);
+    grun_value *buckets = grun_ir_ranked(op->ir, last[0], "the number of buckets", 0);
     grun_value *strong =
-        grun_ir_cast(op->ir, grun_tf_ranked(op, last[1], "the choice of hash", 0), GRUN_I64);
-    return cross(op, GRUN_CROSS_KEYED,
-                 CONCAT(op, grun_tf_flat(op, buckets), grun_tf_flat(op, strong), last[2]), 3);
+        grun_ir_cast(op->ir, grun_ir_ranked(op->ir, last[1], "the choice of hash", 0), GRUN_I64);
+    return cross(
+        op, GRUN_CROSS_KEYED,
+        GRUN_JOIN(op->ir, grun_ir_flat(op->ir, buckets), grun_ir_flat(op->ir, strong), last[2]), 3);
 }
 
 static grun_value *bucketize(grun_tf_call *op)
@@ -276,9 +268,10 @@ static grun_value *count_bins(grun_tf_call *op, grun_value *bins, grun_value *ba
                               grun_value *rows)
 {
     grun_bincount_attrs attrs = { grun_tf_bool(op, "binary_output", false) };
-    grun_value *size = grun_tf_int64(op, grun_tf_ranked(op, op->in[op->inputs - 2], "the size", 0));
-    grun_value *in[] = { bins, CONCAT(op, batch, grun_tf_flat(op, size)), op->in[op->inputs - 1],
-                         rows };
+    grun_value *size =
+        grun_tf_int64(op, grun_ir_ranked(op->ir, op->in[op->inputs - 2], "the size", 0));
+    grun_value *in[] = { bins, GRUN_JOIN(op->ir, batch, grun_ir_flat(op->ir, size)),
+                         op->in[op->inputs - 1], rows };
     return grun_ir_add_one(
         op->ir, &(grun_ir_call){ &grun_op_bincount, &attrs, sizeof attrs, in, rows ? 4 : 3 });
 }
@@ -295,15 +288,15 @@ static grun_value *dense_bincount(grun_tf_call *op)
 
 static grun_value *sparse_bincount(grun_tf_call *op)
 {
-    grun_value *rows =
-        take(op, grun_tf_ranked(op, op->in[0], "the indices", 2), grun_ir_int(op->ir, 0), 1);
+    grun_value *rows = grun_ir_gather(op->ir, grun_ir_ranked(op->ir, op->in[0], "the indices", 2),
+                                      grun_ir_int(op->ir, 0), 1);
     return count_bins(op, op->in[1], part_of(op, part_of(op, op->in[2], 0, -1), 0, 1), rows);
 }
 
 static grun_value *ragged_bincount(grun_tf_call *op)
 {
     grun_value *rows = GRUN_EMIT(op->ir, splits_to_rows, op->in[0], length_of(op, op->in[1]));
-    return count_bins(op, op->in[1], grun_tf_flat(op, rows_in(op, op->in[0])), rows);
+    return count_bins(op, op->in[1], grun_ir_flat(op->ir, rows_in(op, op->in[0])), rows);
 }
 
 #define SPARSE_RESULT(T) " -> output_indices:int64 output_values:" T " output_shape:int64"

@@ -2,10 +2,10 @@
 #include <float.h>
 #include <math.h>
 #include <pthread.h>
-#include <string.h>
 
 #include "common/rpc/tensorflow.h"
 #include "proto/tensorflow/summary.pb-c.h"
+#include "server/compile/compose/compose.h"
 #include "server/dialects/tensorflow/guards.h"
 
 /* The limits of buckets grow by a tenth from 1e-12 to 1e20, on each side of 0, and end at the
@@ -234,14 +234,14 @@ static grun_value *scalars(grun_tf_call *op)
 
 static grun_value *histogram(grun_tf_call *op)
 {
-    return GRUN_EMIT(op->ir, histogram_summary, grun_tf_ranked(op, op->in[0], "the tag", 0),
+    return GRUN_EMIT(op->ir, histogram_summary, grun_ir_ranked(op->ir, op->in[0], "the tag", 0),
                      grun_ir_cast(op->ir, op->in[1], GRUN_F64));
 }
 
 static grun_value *tensor(grun_tf_call *op)
 {
-    return GRUN_EMIT(op->ir, tensor_summary, grun_tf_ranked(op, op->in[0], "the tag", 0), op->in[1],
-                     grun_tf_ranked(op, op->in[2], "the metadata", 0));
+    return GRUN_EMIT(op->ir, tensor_summary, grun_ir_ranked(op->ir, op->in[0], "the tag", 0),
+                     op->in[1], grun_ir_ranked(op->ir, op->in[2], "the metadata", 0));
 }
 
 const grun_tf_op grun_tf_summary_ops[] = {

@@ -1,6 +1,7 @@
 /* Lookup tables. */
 #include "kernels/state/table.h"
 #include "kernels/text/text.h"
+#include "server/compile/compose/compose.h"
 #include "server/compile/state.h"
 #include "server/dialects/tensorflow/texts.h"
 
@@ -60,7 +61,7 @@ static grun_value *change(grun_tf_call *op)
 static grun_value *initialize(grun_tf_call *op)
 {
     GRUN_EMIT_INTO(op->out, op->ir, table_import, NULL, 0, op->in[0],
-                   grun_tf_ranked(op, op->in[1], "the keys", 1), op->in[2]);
+                   grun_ir_ranked(op->ir, op->in[1], "the keys", 1), op->in[2]);
     return NULL;
 }
 

@@ -1,14 +1,10 @@
 /* Ops on strings. */
 #include "kernels/text/text.h"
 #include "kernels/varying.h"
+#include "server/compile/compose/compose.h"
 #include "server/dialects/tensorflow/texts.h"
 
 #include <strings.h>
-
-static grun_value *text_constant(grun_tf_call *op, grun_string text)
-{
-    return grun_ir_constant(op->ir, &(grun_tensor){ .dtype = GRUN_STRING, .data = &text });
-}
 
 /* Applies the row's core op to the node's inputs. */
 #define DIRECT_WITH(op, attrs)                                                                    \
@@ -67,8 +63,8 @@ static grun_value *substr(grun_tf_call *op)
 
 static grun_value *join(grun_tf_call *op)
 {
-    return grun_tf_after(op, &grun_op_join_text, grun_tf_text(op, "separator", ""), op->in,
-                         op->inputs);
+    return grun_ir_add_after(op->ir, &grun_op_join_text, grun_tf_text(op, "separator", ""), op->in,
+                             op->inputs);
 }
 
 static grun_value *reduce_join(grun_tf_call *op)
@@ -182,13 +178,14 @@ static grun_value *format(grun_tf_call *op)
             return grun_tf_invalid(op, "the template must have a placeholder for each of %d inputs",
                                    op->inputs);
         size_t size = found ? (size_t)(found - rest.data) : rest.size;
-        parts[count++] = text_constant(op, (grun_string){ rest.data, size });
+        parts[count++] = grun_ir_text(op->ir, (grun_string){ rest.data, size });
         if (found) {
             parts[count++] = GRUN_EMIT_WITH(op->ir, summarize, &attrs, op->in[i]);
             rest = (grun_string){ found + mark.size, rest.size - size - mark.size };
         }
     }
-    return grun_tf_after(op, &grun_op_join_text, grun_ir_zero(op->ir, GRUN_STRING), parts, count);
+    return grun_ir_add_after(op->ir, &grun_op_join_text, grun_ir_zero(op->ir, GRUN_STRING), parts,
+                             count);
 }
 
 /* A client's text does not belong in the operator's log, nor in a file that the client names. */

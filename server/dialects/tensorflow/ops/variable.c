@@ -88,7 +88,7 @@ static grun_value *gather(grun_tf_call *op)
     grun_gather_attrs attrs = { grun_tf_int(op, "batch_dims", 0) };
     grun_value *axis = grun_ir_int(ir, attrs.batch_dims);
     if (attrs.batch_dims < 0) {
-        grun_value *rank = grun_ir_only(ir, grun_ir_dims(ir, grun_ir_dims(ir, op->in[1])));
+        grun_value *rank = grun_ir_rank(ir, op->in[1]);
         axis = GRUN_EMIT(ir, add, axis, rank);
     }
     return GRUN_EMIT_WITH(ir, gather, &attrs, read_value(op), op->in[1], axis);

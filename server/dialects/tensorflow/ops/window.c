@@ -6,12 +6,11 @@
 #include <inttypes.h>
 
 #include "kernels/math/elementwise.h"
-#include "kernels/math/reduce.h"
 #include "kernels/nn/nn.h"
+#include "server/compile/compose/arithmetic.h"
 #include "server/compile/compose/channels.h"
 #include "server/compile/compose/compose.h"
 #include "server/dialects/tensorflow/guards.h"
-#include "server/dialects/tensorflow/widen.h"
 
 #define MOST_AXES (GRUN_MAX_SPATIAL + 2)
 
@@ -106,8 +105,7 @@ static grun_value *sizes_to_channels_last(grun_ir *ir, const layout *l, grun_val
     if (!l->channels_first)
         return sizes;
     sizes = GRUN_EMIT(ir, ensure_shape, sizes, GRUN_INTS(ir, l->rank));
-    return GRUN_EMIT_WITH(ir, gather, &(grun_gather_attrs){ 0 }, sizes,
-                          grun_ir_ints(ir, l->axes, l->rank), grun_ir_int(ir, 0));
+    return grun_ir_gather(ir, sizes, grun_ir_ints(ir, l->axes, l->rank), 0);
 }
 
 static grun_conv_attrs read_conv(grun_tf_call *op, const layout *l)
@@ -141,7 +139,7 @@ static grun_value *conv_backprop_input(grun_tf_call *op)
     if (grun_shape_equal(&sizes->fact.shape, &GRUN_SHAPE(l.spatial))) {
         grun_value *batch = dimension(ir, gradient, 0);
         grun_value *channels = dimension(ir, filter, l.spatial);
-        sizes = GRUN_EMIT(ir, concat, grun_ir_int(ir, 0), batch, sizes, channels);
+        sizes = GRUN_JOIN(ir, batch, sizes, channels);
     } else {
         sizes = sizes_to_channels_last(ir, &l, sizes);
     }
@@ -213,11 +211,8 @@ static grun_value *pool_with_argmax(grun_tf_call *op)
     pooling p = read_pooling(op);
     grun_value *x = op->in[0], *places = GRUN_EMIT_WITH(ir, argmax_pool, &p.attrs, x);
     if (!grun_tf_bool(op, "include_batch_in_index", false)) {
-        grun_value *sizes =
-            GRUN_EMIT(ir, slice, grun_ir_dims(ir, x), GRUN_INTS(ir, 1), GRUN_INTS(ir, -1));
-        places = GRUN_EMIT(
-            ir, mod, places,
-            GRUN_EMIT_WITH(ir, reduce_prod, &(grun_reduce_attrs){ 0 }, sizes, grun_ir_int(ir, 0)));
+        grun_value *sizes = grun_ir_some_dims(ir, x, 1, -1);
+        places = GRUN_EMIT(ir, mod, places, grun_ir_product(ir, sizes));
     }
     op->out[1] = grun_ir_cast(ir, places, grun_tf_dtype(op, "Targmax", GRUN_I64));
     return GRUN_EMIT_WITH(ir, max_pool, &p.attrs, x);
@@ -263,8 +258,8 @@ static grun_value *sum_nearby_channels(grun_tf_call *op, grun_value *x)
 static grun_value *response_base(grun_tf_call *op, grun_value *x)
 {
     grun_ir *ir = op->ir;
-    grun_value *alpha = grun_tf_like(op, x, grun_tf_float(op, "alpha", 1));
-    grun_value *bias = grun_tf_like(op, x, grun_tf_float(op, "bias", 1));
+    grun_value *alpha = grun_ir_like(ir, x, grun_tf_float(op, "alpha", 1));
+    grun_value *bias = grun_ir_like(ir, x, grun_tf_float(op, "bias", 1));
     grun_value *sums = sum_nearby_channels(op, GRUN_EMIT(ir, mul, x, x));
     return GRUN_EMIT(ir, add, GRUN_EMIT(ir, mul, sums, alpha), bias);
 }
@@ -276,7 +271,7 @@ static grun_value *damped(grun_tf_call *op, grun_value *x, grun_value *base)
 
 static grun_value *local_response(grun_tf_call *op)
 {
-    grun_value *x = grun_tf_widen(op, grun_tf_ranked(op, op->in[0], "the input", 4));
+    grun_value *x = grun_ir_widen(op->ir, grun_ir_ranked(op->ir, op->in[0], "the input", 4));
     return grun_tf_narrow(op, damped(op, x, response_base(op, x)));
 }
 
@@ -284,14 +279,14 @@ static grun_value *local_response(grun_tf_call *op)
 static grun_value *local_response_gradient(grun_tf_call *op)
 {
     grun_ir *ir = op->ir;
-    grun_value *x = grun_tf_widen(op, grun_tf_ranked(op, op->in[1], "the input", 4));
-    grun_value *dy = grun_tf_widen(op, grun_tf_matching(op, op->in[0], "the gradient", x, 0));
-    grun_value *y = grun_tf_widen(op, grun_tf_matching(op, op->in[2], "the result", x, 0));
+    grun_value *x = grun_ir_widen(ir, grun_ir_ranked(ir, op->in[1], "the input", 4));
+    grun_value *dy = grun_ir_widen(ir, grun_tf_matching(op, op->in[0], "the gradient", x, 0));
+    grun_value *y = grun_ir_widen(ir, grun_tf_matching(op, op->in[2], "the result", x, 0));
     grun_value *base = response_base(op, x);
     grun_value *pull = GRUN_EMIT(ir, div, GRUN_EMIT(ir, mul, dy, y), base);
-    pull = sum_nearby_channels(op, grun_tf_ranked(op, pull, "the gradient", 4));
+    pull = sum_nearby_channels(op, grun_ir_ranked(ir, pull, "the gradient", 4));
     double factor = 2 * grun_tf_float(op, "alpha", 1) * grun_tf_float(op, "beta", 0.5);
-    pull = GRUN_EMIT(ir, mul, GRUN_EMIT(ir, mul, pull, x), grun_tf_like(op, x, factor));
+    pull = GRUN_EMIT(ir, mul, GRUN_EMIT(ir, mul, pull, x), grun_ir_like(ir, x, factor));
     return grun_tf_narrow(op, GRUN_EMIT(ir, sub, damped(op, dy, base), pull));
 }
 
