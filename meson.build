@@ -40,11 +40,14 @@ subdir('common')
 subdir('proto')
 subdir('common/rpc')
 subdir('client')
-subdir('kernels')
-subdir('server')
+if get_option('daemon')
+  subdir('kernels')
+  subdir('server')
+endif
+subdir('packaging')
 if get_option('python')
   subdir('client/python')
 endif
-if get_option('tests')
+if get_option('tests') and get_option('daemon')
   subdir('tests')
 endif

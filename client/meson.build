@@ -48,6 +48,7 @@ import('pkgconfig').generate(
   name: 'graphrun',
   description: 'The C client of graphrund',
   libraries: ['-L${libdir}', '-lgraphrun'],
+  variables: {'protodir': '${prefix}' / proto_dir},
 )
 
 # A private daemon is looked for beside the library.
@@ -55,8 +56,12 @@ daemon_link = custom_target(
   'daemon_link',
   output: 'graphrund',
   command: ['ln', '-sf', '../server/api/graphrund', '@OUTPUT@'],
-  build_by_default: true,
+  build_by_default: get_option('daemon'),
 )
+
+# Outside the system's folders, the program finds the library wherever the two are moved to.
+cli_prefix = get_option('bindir') == 'bin' ? '$ORIGIN/..' : get_option('prefix')
+cli_rpath = get_option('prefix') == '/usr' ? '' : cli_prefix / get_option('libdir')
 
 subdir('cli')
 cli = executable(
@@ -65,7 +70,7 @@ cli = executable(
   link_with: cli_lib,
   dependencies: cli_deps,
   install: true,
-  install_rpath: get_option('prefix') / get_option('libdir'),
+  install_rpath: cli_rpath,
 )
 
 subdir('examples')

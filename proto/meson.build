@@ -22,9 +22,13 @@ native_proto_dep = declare_dependency(
   link_with: static_library('native_proto', native_proto, dependencies: protobuf_dep),
   dependencies: protobuf_dep,
 )
+proto_dir = get_option('datadir') / 'graphrun'
+install_data('graphrun.proto', install_dir: proto_dir, install_tag: 'devel')
 
-subdir('health')
-subdir('kserve')
-subdir('onnx')
 subdir('tensorflow')
-subdir('reflection')
+if get_option('daemon')
+  subdir('health')
+  subdir('kserve')
+  subdir('onnx')
+  subdir('reflection')
+endif

@@ -1,6 +1,13 @@
 """The Python client of graphrund, a graph server."""
 
-from graphrun import _native
+try:
+    from graphrun import _native
+except ImportError as error:
+    raise ImportError(
+        f"{error}. graphrun uses the shared libraries of the system that it was built on, and "
+        f"`ldd {__path__[0]}/_native*.so {__path__[0]}/graphrund` shows those that are missing"
+    ) from error
+
 from graphrun.attrs import DType, Function, Shape
 from graphrun.builder import Builder, Graph
 from graphrun.client import Client, OpInfo, Status, connect

@@ -1,5 +1,5 @@
 # The package is whole in the build folder, so PYTHONPATH=build/release/client/python imports it.
-package_dir = python.get_install_dir() / 'graphrun'
+# Only pip installs it.
 
 python.extension_module(
   '_native',
@@ -7,7 +7,7 @@ python.extension_module(
   dependencies: [client_dep, python.dependency()],
   # The library goes inside, and none of its symbols show.
   link_args: '-Wl,--exclude-libs,ALL',
-  install: true,
+  install: get_option('wheel'),
   install_tag: 'python-runtime',
   subdir: 'graphrun',
 )
@@ -15,15 +15,20 @@ python.extension_module(
 foreach name : package_files
   import('fs').copyfile(name)
 endforeach
-python.install_sources(package_files, subdir: 'graphrun')
+if get_option('wheel')
+  python.install_sources(package_files, subdir: 'graphrun')
+endif
 
 # A private daemon is looked for beside the extension.
-custom_target(
-  'packaged_daemon',
-  input: graphrund,
-  output: 'graphrund',
-  command: ['install', '@INPUT@', '@OUTPUT@'],
-  install: true,
-  install_dir: package_dir,
-  install_tag: 'python-runtime',
-)
+if get_option('daemon')
+  custom_target(
+    'packaged_daemon',
+    input: graphrund,
+    output: 'graphrund',
+    command: ['install', '@INPUT@', '@OUTPUT@'],
+    build_by_default: true,
+    install: get_option('wheel'),
+    install_dir: python.get_install_dir() / 'graphrun',
+    install_tag: 'python-runtime',
+  )
+endif
