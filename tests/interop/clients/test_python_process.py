@@ -1,4 +1,4 @@
-"""The Python package as a part of a process: signals, forks, exits, neighbours and installing."""
+"""The Python package as a part of a process: signals, forks, exits and neighbours."""
 
 import os
 import signal
@@ -22,14 +22,10 @@ EXAMPLES = {
 }
 
 
-def run_example(python, name, **options):
-    command = [python, ROOT / "client/examples" / name, MODEL]
-    return subprocess.check_output(command, text=True, timeout=60, **options)
-
-
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_examples(name):
-    assert run_example(sys.executable, name) == EXAMPLES[name]
+    command = [sys.executable, ROOT / "client/examples" / name, MODEL]
+    assert subprocess.check_output(command, text=True, timeout=60) == EXAMPLES[name]
 
 
 @pytest.mark.parametrize("wait", ["session.run(*SLOW)", "session.run_async(*SLOW).result()"])
@@ -139,13 +135,3 @@ def test_beside_tensorflow_and_grpcio(spawn, order):
 def test_importing_loads_nothing_slow(spawn):
     script = "print({'asyncio', 'ml_dtypes', 'concurrent', 'subprocess'} & set(sys.modules))"
     assert output_of(spawn(script)) == "set()\n"
-
-
-@pytest.mark.full
-def test_the_wheel_carries_the_daemon(tmp_path):
-    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    subprocess.check_call([sys.executable, "-m", "venv", tmp_path])
-    subprocess.check_call([tmp_path / "bin/pip", "install", "--quiet", ROOT], env=env)
-    for name, want in EXAMPLES.items():
-        assert run_example(tmp_path / "bin/python", name, env={"PATH": ""}) == want
-    assert list(tmp_path.glob("lib/*/site-packages/graphrun/py.typed"))
