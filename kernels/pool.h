@@ -31,3 +31,29 @@ typedef void (*grun_task)(void *context, size_t begin, size_t end, int thread);
  * Returns early, with pieces left undone, once `stop` fires; it may be NULL. Thread-safe. */
 void grun_parallel_for(const grun_stop *stop, size_t count, size_t grain, grun_task task,
                        void *context);
+
+/* A grain for items that each take about so many vector operations. */
+static inline size_t grun_grain(size_t operations)
+{
+    const size_t least_piece = 16384; /* a few microseconds */
+    return operations >= least_piece ? 1 : least_piece / GRUN_MAX(operations, 1);
+}
+
+typedef struct grun_portion {
+    size_t first, count;
+} grun_portion;
+
+/* The `i`th of `parts` nearly equal portions of [0, total), the longer ones first. */
+static inline grun_portion grun_portion_of(size_t total, size_t parts, size_t i)
+{
+    size_t share = total / parts, longer = total % parts;
+    return (grun_portion){ i * share + GRUN_MIN(i, longer), share + (i < longer) };
+}
+
+/* The same, with the cuts only at multiples of `unit`. */
+static inline grun_portion grun_portion_in_units(size_t total, size_t unit, size_t parts, size_t i)
+{
+    grun_portion units = grun_portion_of(GRUN_CEIL_DIV(total, unit), parts, i);
+    size_t first = units.first * unit;
+    return (grun_portion){ first, GRUN_MIN(units.count * unit, total - first) };
+}

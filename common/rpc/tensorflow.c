@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "common/varint.h"
+
 static const int32_t type_numbers[GRUN_ALL_DTYPES] = {
     [GRUN_F32] = 1,      [GRUN_F64] = 2,  [GRUN_I32] = 3,
     [GRUN_U8] = 4,       [GRUN_I16] = 5,  [GRUN_I8] = 6,
@@ -97,37 +99,25 @@ grun_status grun_tf_shape_read(const Tensorflow__TensorShapeProto *message, grun
     return GRUN_OK;
 }
 
-/* Reads a length and moves past it, unless it is cut short or does not fit in 32 bits. */
-static bool take_length(const uint8_t **at, const uint8_t *end, size_t *out)
-{
-    uint64_t length = 0;
-    for (int shift = 0; shift < 35 && *at < end; shift += 7) {
-        uint8_t byte = *(*at)++;
-        length |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80) {
-            *out = length;
-            return length <= UINT32_MAX;
-        }
-    }
-    return false;
-}
-
 /* Points `items` into content that holds `count` lengths and then that many runs of bytes. */
 static grun_status split_content(const ProtobufCBinaryData *content, grun_string *items,
                                  size_t count, grun_error *err)
 {
-    const uint8_t *at = content->data, *end = at + content->len;
-    for (size_t i = 0; i < count; i++)
-        if (!take_length(&at, end, &items[i].size))
-            return grun_invalid(err, "tensor_content has no valid length for element %zu", i);
+    grun_string left = { (const char *)content->data, content->len };
     for (size_t i = 0; i < count; i++) {
-        if (items[i].size > (size_t)(end - at))
-            return grun_invalid(err, "tensor_content ends within element %zu", i);
-        items[i].data = (const char *)at;
-        at += items[i].size;
+        uint64_t length;
+        if (!grun_varint_take(&left, &length) || length > UINT32_MAX)
+            return grun_invalid(err, "tensor_content has no valid length for element %zu", i);
+        items[i].size = length;
     }
-    if (at != end)
-        return grun_invalid(err, "tensor_content has %td bytes after its last element", end - at);
+    for (size_t i = 0; i < count; i++) {
+        if (items[i].size > left.size)
+            return grun_invalid(err, "tensor_content ends within element %zu", i);
+        items[i].data = left.data;
+        left = (grun_string){ left.data + items[i].size, left.size - items[i].size };
+    }
+    if (left.size)
+        return grun_invalid(err, "tensor_content has %zu bytes after its last element", left.size);
     return GRUN_OK;
 }
 

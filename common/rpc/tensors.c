@@ -309,8 +309,7 @@ grun_status grun_assembler_finish(grun_assembler *assembler, grun_tensor *out, g
                            assembler->size_bytes - assembler->missing_bytes, "bytes", err);
     if (assembler->tensor.dtype == GRUN_STRING)
         GRUN_TRY(point_at_text(assembler, err));
-    if (assembler->tensor.dtype == GRUN_BOOL)
-        GRUN_TRY(grun_tensor_check_elements(&assembler->tensor, err));
+    GRUN_TRY(grun_tensor_check_elements(&assembler->tensor, err));
     *out = GRUN_MOVE(assembler->tensor);
     return GRUN_OK;
 }

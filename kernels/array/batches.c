@@ -1,3 +1,4 @@
+/* Checking indices on the pool. The earliest batch that fails is run again, for its error. */
 #include "kernels/array/batches.h"
 
 #include "kernels/pool.h"
@@ -8,8 +9,9 @@ typedef struct job {
     atomic_size_t failed_at; /* the start of the earliest batch that has failed */
 } job;
 
-static void run_batches(void *context, size_t begin, size_t end, __attribute__((unused)) int thread)
+static void run_batches(void *context, size_t begin, size_t end, int thread)
 {
+    (void)thread;
     job *work = context;
     grun_error ignored;
     for (size_t known; begin < end && begin < (known = work->failed_at);

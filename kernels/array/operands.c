@@ -40,7 +40,8 @@ grun_status grun_read_shape(const grun_fact *fact, grun_shape *out, int *wildcar
 grun_status grun_axes_resolve(const grun_ints *axes, int rank, unsigned *out, grun_error *err)
 {
     if (axes->count > rank)
-        return grun_invalid(err, "%d axes are too many for rank %d", axes->count, rank);
+        return grun_invalid(err, "there are more axes (%d) than dimensions (%d)", axes->count,
+                            rank);
     unsigned set = 0;
     for (int i = 0; i < axes->count; i++) {
         if (!grun_ints_has(axes, i))

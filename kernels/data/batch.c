@@ -140,8 +140,9 @@ static grun_status next_batch(grun_cursor *cursor, const grun_dynamic_args *run,
 
 const grun_dataset_type grun_batch_dataset = { 1, 2, init_batch, next_batch };
 
-static grun_status init_unbatch(grun_dataset *set, __attribute__((unused)) grun_error *err)
+static grun_status init_unbatch(grun_dataset *set, grun_error *err)
 {
+    (void)err;
     set->size = set->size == GRUN_ENDLESS ? GRUN_ENDLESS : GRUN_UNKNOWN_SIZE;
     return GRUN_OK;
 }

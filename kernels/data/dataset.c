@@ -140,8 +140,9 @@ static grun_status make(const grun_dynamic_args *args, grun_error *err)
 
 GRUN_DATA_OP(dataset, "Dataset", 1, GRUN_ANY_COUNT, 1, GRUN_OP_BRIEF, grun_infer_variant, make);
 
-static grun_status infer_size(grun_infer *op, __attribute__((unused)) grun_error *err)
+static grun_status infer_size(grun_infer *op, grun_error *err)
 {
+    (void)err;
     op->out->dtype = GRUN_I64;
     return GRUN_OK;
 }

@@ -126,8 +126,9 @@ static grun_status next_flattened(grun_cursor *cursor, const grun_dynamic_args *
 
 const grun_dataset_type grun_flat_map_dataset = { 1, 0, init_map, next_flattened };
 
-static grun_status init_tested(grun_dataset *set, __attribute__((unused)) grun_error *err)
+static grun_status init_tested(grun_dataset *set, grun_error *err)
 {
+    (void)err;
     set->size = GRUN_UNKNOWN_SIZE;
     return GRUN_OK;
 }

@@ -100,8 +100,9 @@ static grun_status start_once(const grun_dynamic_args *args, grun_error *err)
 
 GRUN_DATA_OP(start_once, "StartOnce", 1, 1, 1, 0, grun_infer_resource, start_once);
 
-grun_status grun_infer_element(grun_infer *op, __attribute__((unused)) grun_error *err)
+grun_status grun_infer_element(grun_infer *op, grun_error *err)
 {
+    (void)err;
     const grun_element_attrs *attrs = op->attrs;
     for (int i = 0; i < op->outputs; i++)
         op->out[i] = attrs->components[i];
@@ -195,8 +196,9 @@ static void names_clear(void *object)
 const grun_class grun_iterator_names_class = { "the names of iterators", GRUN_RESOURCE,
                                                sizeof(names), names_clear };
 
-static grun_status infer_name(grun_infer *op, __attribute__((unused)) grun_error *err)
+static grun_status infer_name(grun_infer *op, grun_error *err)
 {
+    (void)err;
     op->out->dtype = GRUN_STRING;
     return GRUN_OK;
 }

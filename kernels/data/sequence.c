@@ -1,8 +1,9 @@
 /* Datasets that pass on some of the elements of others, in order. */
 #include "kernels/data/dataset.h"
 
-static grun_status init_repeat(grun_dataset *set, __attribute__((unused)) grun_error *err)
+static grun_status init_repeat(grun_dataset *set, grun_error *err)
 {
+    (void)err;
     int64_t count = set->numbers[0];
     if (!count || !set->size)
         set->size = 0;
@@ -45,8 +46,9 @@ static grun_status advance(grun_cursor *cursor, const grun_dynamic_args *run, gr
     return GRUN_OK;
 }
 
-static grun_status init_take(grun_dataset *set, __attribute__((unused)) grun_error *err)
+static grun_status init_take(grun_dataset *set, grun_error *err)
 {
+    (void)err;
     set->size = shorter(set->size, GRUN_MAX(set->numbers[0], GRUN_ENDLESS));
     return GRUN_OK;
 }
@@ -61,8 +63,9 @@ static grun_status next_taken(grun_cursor *cursor, const grun_dynamic_args *run,
 
 const grun_dataset_type grun_take_dataset = { 1, 1, init_take, next_taken };
 
-static grun_status init_skip(grun_dataset *set, __attribute__((unused)) grun_error *err)
+static grun_status init_skip(grun_dataset *set, grun_error *err)
 {
+    (void)err;
     if (set->size > 0)
         set->size = set->numbers[0] < 0 ? 0 : GRUN_MAX(set->size - set->numbers[0], 0);
     return GRUN_OK;
@@ -107,8 +110,9 @@ static grun_status next_of_shard(grun_cursor *cursor, const grun_dynamic_args *r
 
 const grun_dataset_type grun_shard_dataset = { 1, 2, init_shard, next_of_shard };
 
-static grun_status init_zip(grun_dataset *set, __attribute__((unused)) grun_error *err)
+static grun_status init_zip(grun_dataset *set, grun_error *err)
 {
+    (void)err;
     for (int i = 1; i < set->sources; i++) {
         set->width += grun_dataset_source(set, i)->width;
         set->size = shorter(set->size, grun_dataset_source(set, i)->size);

@@ -36,10 +36,10 @@ static grun_status init_single(grun_dataset *set, grun_error *err)
     return grun_expect_components(set->in.items, set->width, err);
 }
 
-static grun_status next_single(grun_cursor *cursor,
-                               __attribute__((unused)) const grun_dynamic_args *run,
-                               grun_tensor *out, grun_error *err)
+static grun_status next_single(grun_cursor *cursor, const grun_dynamic_args *run, grun_tensor *out,
+                               grun_error *err)
 {
+    (void)run;
     if (cursor->position++)
         return grun_no_more(err);
     for (size_t i = 0; i < cursor->set->width; i++)
@@ -55,10 +55,10 @@ static grun_status init_slices(grun_dataset *set, grun_error *err)
     return grun_count_slices(set->in.items, set->width, &set->size, err);
 }
 
-static grun_status next_slice(grun_cursor *cursor,
-                              __attribute__((unused)) const grun_dynamic_args *run,
-                              grun_tensor *out, grun_error *err)
+static grun_status next_slice(grun_cursor *cursor, const grun_dynamic_args *run, grun_tensor *out,
+                              grun_error *err)
 {
+    (void)run;
     const grun_dataset *set = cursor->set;
     if (cursor->position == set->size)
         return grun_no_more(err);
@@ -85,10 +85,10 @@ static grun_status init_range(grun_dataset *set, grun_error *err)
     return GRUN_OK;
 }
 
-static grun_status next_in_range(grun_cursor *cursor,
-                                 __attribute__((unused)) const grun_dynamic_args *run,
+static grun_status next_in_range(grun_cursor *cursor, const grun_dynamic_args *run,
                                  grun_tensor *out, grun_error *err)
 {
+    (void)run;
     const int64_t *numbers = cursor->set->numbers;
     __int128 value = numbers[0] + (__int128)cursor->position * numbers[2];
     if (numbers[2] > 0 ? value >= numbers[1] : value <= numbers[1])

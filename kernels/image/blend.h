@@ -4,14 +4,14 @@
 #include "common/dtype.h"
 #include "kernels/simd/isa.h"
 
-typedef struct grun_term {
+typedef struct grun_blend_term {
     const void *pixel;
     double weight;
-} grun_term;
+} grun_blend_term;
 
 /* Takes the terms into `out`, in order. If `fresh`, that counts as 0, and is not read. */
-typedef void grun_blend(void *out, const grun_term *terms, size_t count, size_t channels,
-                        bool fresh);
+typedef void grun_blender(void *out, const grun_blend_term *terms, size_t count, size_t channels,
+                          bool fresh);
 
 /* A float32 image whose sides are at most GRUN_LONGEST_QUICK_SIDE. */
 #define GRUN_LONGEST_QUICK_SIDE 32768
@@ -29,6 +29,6 @@ typedef uint32_t grun_sampler(float *out, const grun_plane *image, const float *
 
 typedef struct grun_blend_table {
     grun_sampler *nearest, *linear;
-    grun_blend *add[GRUN_DTYPES], *max[GRUN_DTYPES]; /* for float32 and float64 */
+    grun_blender *add[GRUN_DTYPES], *max[GRUN_DTYPES]; /* for float32 and float64 */
 } grun_blend_table;
 GRUN_SIMD_DECLARE(grun_blend_table, grun_blends)

@@ -1,7 +1,9 @@
+/* Weighted sums of whole pixels, and float32 samples away from the border. */
 #include "kernels/image/blend.h"
 #include "kernels/simd/vector_math.h"
 
-static void add_f32(void *out, const grun_term *terms, size_t count, size_t channels, bool fresh)
+static void add_f32(void *out, const grun_blend_term *terms, size_t count, size_t channels,
+                    bool fresh)
 {
     float *to = out;
     GRUN_EACH_VECTOR(i, lanes, channels, {
@@ -13,17 +15,18 @@ static void add_f32(void *out, const grun_term *terms, size_t count, size_t chan
     });
 }
 
-#define BLEND(name, T, combined)                                                                   \
-    static void name(void *out, const grun_term *terms, size_t count, size_t channels, bool fresh) \
-    {                                                                                              \
-        if (fresh)                                                                                 \
-            memset(out, 0, channels * sizeof(T));                                                  \
-        for (size_t k = 0; k < count; k++) {                                                       \
-            for (size_t i = 0; i < channels; i++) {                                                \
-                T a = ((T *)out)[i], b = ((const T *)terms[k].pixel)[i] * (T)terms[k].weight;      \
-                ((T *)out)[i] = (combined);                                                        \
-            }                                                                                      \
-        }                                                                                          \
+#define BLEND(name, T, combined)                                                              \
+    static void name(void *out, const grun_blend_term *terms, size_t count, size_t channels,  \
+                     bool fresh)                                                              \
+    {                                                                                         \
+        if (fresh)                                                                            \
+            memset(out, 0, channels * sizeof(T));                                             \
+        for (size_t k = 0; k < count; k++) {                                                  \
+            for (size_t i = 0; i < channels; i++) {                                           \
+                T a = ((T *)out)[i], b = ((const T *)terms[k].pixel)[i] * (T)terms[k].weight; \
+                ((T *)out)[i] = (combined);                                                   \
+            }                                                                                 \
+        }                                                                                     \
     }
 BLEND(add_f64, double, a + b)
 BLEND(max_f32, float, GRUN_MAX(b, a))

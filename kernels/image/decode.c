@@ -134,8 +134,9 @@ static grun_status jpeg_shape(const grun_args *args, grun_error *err)
     return grun_jpeg_measure(*(const grun_string *)args->in[0], args->out[0], err);
 }
 
-static grun_status prepare_jpeg_shape(grun_prepare *op, __attribute__((unused)) grun_error *err)
+static grun_status prepare_jpeg_shape(grun_prepare *op, grun_error *err)
 {
+    (void)err;
     op->kernel = jpeg_shape;
     return GRUN_OK;
 }

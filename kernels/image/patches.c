@@ -50,8 +50,9 @@ static void copy_patches(void *context, size_t begin, size_t end, int thread)
     }
 }
 
-static grun_status kernel(const grun_args *args, __attribute__((unused)) grun_error *err)
+static grun_status kernel(const grun_args *args, grun_error *err)
 {
+    (void)err;
     const params *plan = args->params;
     grun_parallel_for(args->stop, plan->patches, plan->grain, copy_patches, (void *)args);
     return GRUN_OK;
@@ -62,7 +63,7 @@ static grun_status prepare(grun_prepare *op, grun_error *err)
     const grun_pool_attrs *attrs = op->attrs;
     params *plan = GRUN_PARAMS(op, params);
     if (!plan)
-        return grun_no_memory(err, "a step of the plan");
+        return grun_no_memory(err, "a plan");
     plan->geometry = grun_geometry_of(&attrs->window, attrs->size, &op->in[0].shape);
     plan->pixel_bytes = plan->geometry.channels * grun_dtype_bytes(op->in[0].dtype);
     plan->patches = (size_t)grun_shape_span(&op->out->shape, 0, 3);

@@ -19,18 +19,21 @@ static void fail(png_structp png, const char *message)
 }
 
 /* Warnings are about chunks that hold no pixels. */
-static void ignore(__attribute__((unused)) png_structp png,
-                   __attribute__((unused)) const char *message)
+static void ignore(png_structp png, const char *message)
 {
+    (void)png;
+    (void)message;
 }
 
-static void *allocate(__attribute__((unused)) png_structp png, png_alloc_size_t size_bytes)
+static void *allocate(png_structp png, png_alloc_size_t size_bytes)
 {
+    (void)png;
     return grun_alloc(size_bytes, 1);
 }
 
-static void release(__attribute__((unused)) png_structp png, void *block)
+static void release(png_structp png, void *block)
 {
+    (void)png;
     grun_free(block);
 }
 

@@ -153,8 +153,9 @@ size_t grun_resize_pass_init(grun_resize_pass *pass, size_t batch, grun_dtype fr
     return pass->line_bytes * (pass->rows > pass->grain ? grun_pool_threads() : 1);
 }
 
-static grun_status kernel(const grun_args *args, __attribute__((unused)) grun_error *err)
+static grun_status kernel(const grun_args *args, grun_error *err)
 {
+    (void)err;
     grun_resize_pass_run(args->params, args->out[0], args->in[IMAGES], args->scratch, args->stop);
     return GRUN_OK;
 }
@@ -176,7 +177,7 @@ static grun_status prepare(grun_prepare *op, grun_error *err)
 {
     grun_resize_pass *plan = GRUN_PARAMS(op, grun_resize_pass);
     if (!plan)
-        return grun_no_memory(err, "a step of the plan");
+        return grun_no_memory(err, "a plan");
     grun_resampling *r = &plan->resampling;
     GRUN_TRY(prepare_axis(op, 0, &r->down, err));
     GRUN_TRY(prepare_axis(op, 1, &r->across, err));

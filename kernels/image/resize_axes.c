@@ -160,8 +160,9 @@ typedef struct params {
     grun_string fill;    /* room for an element of any type */
 } params;
 
-static grun_status kernel(const grun_args *args, __attribute__((unused)) grun_error *err)
+static grun_status kernel(const grun_args *args, grun_error *err)
 {
+    (void)err;
     const params *p = args->params;
     const void *from = args->in[INPUT];
     char *scratch = args->scratch;
@@ -222,7 +223,7 @@ static grun_status prepare(grun_prepare *op, grun_error *err)
     GRUN_TRY(draw_outline(op->in, attrs, &drawn, err));
     params *p = GRUN_PARAMS(op, params);
     if (!p)
-        return grun_no_memory(err, "a step of the plan");
+        return grun_no_memory(err, "a plan");
     if (op->out->dtype != GRUN_STRING)
         grun_element_set(op->out->dtype, &p->fill, 0, attrs->fill);
 

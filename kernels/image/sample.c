@@ -26,7 +26,7 @@ static const taps only_pixel = { 1, { 0 }, { 1 } };
 typedef struct params {
     const void *attrs;
     grun_dtype dtype;
-    grun_blend *blend;
+    grun_blender *blend;
     grun_sampler *quick;             /* for places away from the border, or NULL */
     int rank;                        /* of space */
     int64_t sides[GRUN_MAX_SPATIAL]; /* with leading ones */
@@ -39,16 +39,17 @@ ALWAYS_INLINE void blend_taps(const params *p, void *out, const char *images, in
                               const taps along[GRUN_MAX_SPATIAL], double share, bool fresh)
 {
     const taps *z = &along[0], *y = &along[1], *x = &along[2];
-    grun_term terms[MOST_TAPS * MOST_TAPS * MOST_TAPS];
+    grun_blend_term terms[MOST_TAPS * MOST_TAPS * MOST_TAPS];
     size_t count = 0;
     for (int i = 0; i < z->count; i++) {
         for (int j = 0; j < y->count; j++) {
             int64_t line = (image * p->sides[0] + z->pixels[i]) * p->sides[1] + y->pixels[j];
             double weight = share * z->weights[i] * y->weights[j];
             for (int k = 0; k < x->count; k++)
-                terms[count++] = (grun_term){ images + (size_t)(line * p->sides[2] + x->pixels[k]) *
-                                                           p->pixel_bytes,
-                                              weight * x->weights[k] };
+                terms[count++] =
+                    (grun_blend_term){ images + (size_t)(line * p->sides[2] + x->pixels[k]) *
+                                                    p->pixel_bytes,
+                                       weight * x->weights[k] };
         }
     }
     p->blend(out, terms, count, p->channels, fresh);
@@ -80,7 +81,7 @@ static grun_status prepare(grun_prepare *op, grun_kernel kernel, bool largest, g
     p->pixel_bytes = p->channels * grun_dtype_bytes(p->dtype);
     p->results = (size_t)grun_shape_span(out, 0, out->rank - 1);
     p->results_each = p->results / (size_t)out->dims[0];
-    p->grain = grun_product_grain(4 * p->channels + 256);
+    p->grain = grun_grain(4 * p->channels + 256);
     op->flops = grun_product_flops(p->results * p->channels, 16);
     op->kernel = kernel;
     return GRUN_OK;

@@ -181,7 +181,7 @@ static grun_status prepare(grun_prepare *op, grun_error *err)
     const int64_t *boxes = op->in[BOXES].shape.dims, *out = op->out->shape.dims;
     params *plan = GRUN_PARAMS(op, params);
     if (!plan)
-        return grun_no_memory(err, "a step of the plan");
+        return grun_no_memory(err, "a plan");
     *plan = (params){
         .count = (size_t)boxes[1],
         .classes = (size_t)out[1],

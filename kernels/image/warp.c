@@ -72,7 +72,7 @@ static grun_status prepare(grun_prepare *op, grun_kernel kernel, grun_error *err
     const int64_t *in = op->in[0].shape.dims, *out = op->out->shape.dims;
     params *plan = GRUN_PARAMS(op, params);
     if (!plan)
-        return grun_no_memory(err, "a step of the plan");
+        return grun_no_memory(err, "a plan");
     *plan = (params){
         .attrs = op->attrs,
         .batch = in[0],
@@ -212,8 +212,9 @@ static void project_rows(void *context, size_t begin, size_t end, int thread)
     }
 }
 
-static grun_status project(const grun_args *args, __attribute__((unused)) grun_error *err)
+static grun_status project(const grun_args *args, grun_error *err)
 {
+    (void)err;
     const params *plan = args->params;
     grun_parallel_for(args->stop, plan->rows, plan->grain, project_rows, (void *)args);
     return GRUN_OK;

@@ -81,7 +81,7 @@ static grun_status prepare(grun_prepare *op, grun_error *err)
 {
     params *p = GRUN_PARAMS(op, params);
     if (!p)
-        return grun_no_memory(err, "a step of the plan");
+        return grun_no_memory(err, "a plan");
     const grun_shape *shape = &op->in->shape;
     *p = (params){ op->in->dtype, (size_t)grun_shape_count(&op->out->shape),
                    (size_t)shape->dims[shape->rank - 1] };

@@ -159,8 +159,9 @@ static void transform_lines(void *context, size_t begin, size_t end, int thread)
     }
 }
 
-static grun_status kernel(const grun_args *args, __attribute__((unused)) grun_error *err)
+static grun_status kernel(const grun_args *args, grun_error *err)
 {
+    (void)err;
     const params *p = args->params;
     grun_parallel_for(args->stop, p->outer * p->inner, GRUN_CEIL_DIV(POINTS_PER_PIECE, p->padded),
                       transform_lines, (void *)args);
@@ -207,7 +208,7 @@ static grun_status prepare(grun_prepare *op, grun_error *err)
         read_length(op->attrs, op->inputs > 2 ? &op->in[2] : NULL, from->dims[axis], &length, err));
     params *p = GRUN_PARAMS(op, params);
     if (!p)
-        return grun_no_memory(err, "a step of the plan");
+        return grun_no_memory(err, "a plan");
     *p = (params){
         .attrs = *(const grun_fourier_attrs *)op->attrs,
         .dtype = op->in->dtype,

@@ -58,7 +58,7 @@ static grun_status prepare(grun_prepare *op, grun_error *err)
 {
     grun_tiling *tiling = GRUN_PARAMS(op, grun_tiling);
     if (!tiling)
-        return grun_no_memory(err, "a step of the plan");
+        return grun_no_memory(err, "a plan");
     GRUN_TRY(grun_tiling_init(tiling, &op->out[0].shape, op->in, op->inputs, op->arena, err));
     grun_tiling_fit(tiling, GRUN_SHORTEST_TILE);
     op->scratch_bytes = 2 * sizeof(operand);

@@ -1,3 +1,4 @@
+/* Making the keys of each type. */
 #include "kernels/math/keys.h"
 
 #include <math.h>

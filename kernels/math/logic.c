@@ -1,7 +1,6 @@
 /* Comparisons, operations on bits, and selection. */
-#include <string.h>
-
 #include "kernels/math/loop_vector.h"
+#include "kernels/varying.h"
 
 #define COMPARISON(id, title, operator, ...)                                             \
     GRUN_FOR_INTEGERS(GRUN_PREDICATE, id, a operator b)                                  \
@@ -10,12 +9,8 @@
     GRUN_ELEMENTWISE(id, title, 2, GRUN_OP_WIDENS, GRUN_ON_REALS(id), .predicate = true, \
                      __VA_ARGS__)
 
-static bool same_text(grun_string a, grun_string b)
-{
-    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
-}
-GRUN_PREDICATE(equal_string, grun_string, same_text(a, b))
-GRUN_PREDICATE(not_equal_string, grun_string, !same_text(a, b))
+GRUN_PREDICATE(equal_string, grun_string, grun_strings_equal(a, b))
+GRUN_PREDICATE(not_equal_string, grun_string, !grun_strings_equal(a, b))
 
 COMPARISON(equal, "Equal", ==, GRUN_ON(BOOL, equal_u8), GRUN_ON(STRING, equal_string));
 COMPARISON(not_equal, "NotEqual", !=, GRUN_ON(BOOL, not_equal_u8),

@@ -20,8 +20,10 @@ vector_sources += files(
   'functions.c',
   'lines_vector.c',
   'logic.c',
+  'softmax_vector.c',
   'special.c',
   'sweep_vector.c',
   'tiling_vector.c',
+  'top_k_vector.c',
 )
 kernel_deps += dependency('sleef')

@@ -7,6 +7,7 @@
 
 #include <assert.h>
 
+#include "kernels/array/operands.h"
 #include "kernels/math/sweep.h"
 
 /* The most elements that one sweep combines into a result, if they are adjacent and if they are
@@ -15,21 +16,6 @@
 #define LONGEST_COLUMN ((size_t)128)
 /* 7 full sweeps get through GRUN_MAX_ELEMENTS; each run of axes may add one, and so may a mean. */
 #define MOST_SWEEPS (7 + GRUN_CEIL_DIV(GRUN_MAX_RANK, 2) + 1)
-
-/* Bit d of `reduced` is set for each known axis d. */
-static grun_status mark_axes(const grun_ints *axes, int rank, unsigned *reduced, grun_error *err)
-{
-    *reduced = 0;
-    for (int i = 0, axis; i < axes->count; i++) {
-        if (axes->unknown >> i & 1)
-            continue;
-        GRUN_TRY(grun_axis_resolve(axes->items[i], rank, &axis, err));
-        if (*reduced >> axis & 1)
-            return grun_invalid(err, "axis %d is given twice", axis);
-        *reduced |= 1U << axis;
-    }
-    return GRUN_OK;
-}
 
 static grun_status infer(grun_infer *op, grun_line_loop *const *loops, grun_error *err)
 {
@@ -43,10 +29,7 @@ static grun_status infer(grun_infer *op, grun_line_loop *const *loops, grun_erro
         return GRUN_OK;
 
     unsigned reduced;
-    GRUN_TRY(mark_axes(&axes, from->rank, &reduced, err));
-    if (axes.count > from->rank)
-        return grun_invalid(err, "there are more axes (%d) than dimensions (%d)", axes.count,
-                            from->rank);
+    GRUN_TRY(grun_axes_resolve(&axes, from->rank, &reduced, err));
     grun_shape *to = &op->out[0].shape;
     if (axes.unknown && !keep) {
         if (axes.count >= 0)
@@ -74,8 +57,9 @@ typedef struct series {
     } stages[MOST_SWEEPS];
 } series;
 
-static grun_status kernel(const grun_args *args, __attribute__((unused)) grun_error *err)
+static grun_status kernel(const grun_args *args, grun_error *err)
 {
+    (void)err;
     const series *plan = args->params;
     const void *from = args->in[0];
     for (int i = 0; i < plan->count && (i == 0 || !grun_stop_reason(args->stop)); i++) {
@@ -135,10 +119,10 @@ static grun_status prepare(grun_prepare *op, grun_line_loop *const *loops, grun_
     grun_ints axes;
     unsigned reduced;
     GRUN_TRY(grun_fact_ints(&op->in[1], "the list of axes", &axes, err));
-    GRUN_TRY(mark_axes(&axes, left.rank, &reduced, err));
+    GRUN_TRY(grun_axes_resolve(&axes, left.rank, &reduced, err));
     series *plan = GRUN_PARAMS(op, series);
     if (!plan)
-        return grun_no_memory(err, "a step of the plan");
+        return grun_no_memory(err, "a plan");
 
     size_t results = (size_t)grun_shape_count(&op->out[0].shape);
     size_t terms = (size_t)grun_shape_count(&left) / results;

@@ -8,9 +8,9 @@
 #include <xxhash.h>
 
 #include "common/memory.h"
-#include "kernels/array/operands.h"
 #include "kernels/math/keys.h"
 #include "kernels/pool.h"
+#include "kernels/varying.h"
 
 #define STOP_STEPS 4096
 #define SEARCHES_PER_PIECE 512
@@ -63,8 +63,7 @@ static bool same_element(const slices *s, size_t i, size_t j)
 {
     if (s->keys)
         return s->keys[i] == s->keys[j] && !(s->nan && s->keys[i] == s->nan);
-    grun_string a = s->strings[i], b = s->strings[j];
-    return a.size == b.size && (!a.size || !memcmp(a.data, b.data, a.size));
+    return grun_strings_equal(s->strings[i], s->strings[j]);
 }
 
 static bool same_slice(const slices *s, size_t a, size_t b)
@@ -244,8 +243,9 @@ static grun_status infer_search(grun_infer *op, grun_error *err)
     return GRUN_OK;
 }
 
-static grun_status search(const grun_args *args, __attribute__((unused)) grun_error *err)
+static grun_status search(const grun_args *args, grun_error *err)
 {
+    (void)err;
     const search_params *plan = args->params;
     grun_parallel_for(args->stop, plan->total, SEARCHES_PER_PIECE, plan->task, (void *)args);
     return GRUN_OK;
@@ -255,7 +255,7 @@ static grun_status prepare_search(grun_prepare *op, grun_error *err)
 {
     search_params *plan = GRUN_PARAMS(op, search_params);
     if (!plan)
-        return grun_no_memory(err, "a step of the plan");
+        return grun_no_memory(err, "a plan");
     *plan = (search_params){
         .task = searches[op->in[0].dtype],
         .length = (size_t)op->in[0].shape.dims[1],

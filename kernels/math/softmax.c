@@ -1,4 +1,4 @@
-/* Softmax and its logarithm. The float32 loops are in sweep_vector.c. */
+/* Softmax and its logarithm. The float32 loops are in softmax_vector.c. */
 #include "kernels/math/reduce.h"
 #include "kernels/math/sweep.h"
 

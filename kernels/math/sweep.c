@@ -12,8 +12,9 @@ typedef struct job {
     size_t parts, part_length, bands;
 } job;
 
-static void run_items(void *context, size_t begin, size_t end, __attribute__((unused)) int thread)
+static void run_items(void *context, size_t begin, size_t end, int thread)
 {
+    (void)thread;
     const job *work = context;
     const grun_sweep *sweep = work->sweep;
     size_t inner = sweep->inner, out_length = sweep->parts ? sweep->parts : sweep->length;
@@ -45,8 +46,9 @@ void grun_sweep_run(const grun_sweep *sweep, void *out, const void *in, const gr
                       GRUN_CEIL_DIV(PIECE_ELEMENTS, item_elements), run_items, &work);
 }
 
-static grun_status kernel(const grun_args *args, __attribute__((unused)) grun_error *err)
+static grun_status kernel(const grun_args *args, grun_error *err)
 {
+    (void)err;
     grun_sweep_run(args->params, args->out[0], args->in[0], args->stop);
     return GRUN_OK;
 }
@@ -58,7 +60,7 @@ grun_status grun_sweep_prepare(grun_prepare *op, grun_line_loop *loop, uint64_t 
     GRUN_TRY(grun_fact_axis(&op->in[1], op->in[0].shape.rank, &axis, err));
     grun_sweep *sweep = GRUN_PARAMS(op, grun_sweep);
     if (!sweep)
-        return grun_no_memory(err, "a step of the plan");
+        return grun_no_memory(err, "a plan");
     const grun_shape *shape = &op->in[0].shape;
     *sweep = (grun_sweep){
         .loop = loop,

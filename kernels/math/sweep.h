@@ -101,23 +101,11 @@ typedef struct grun_typed_line_loops {
 } grun_typed_line_loops;
 GRUN_SIMD_DECLARE(grun_typed_line_loops, grun_plain_line_loops)
 
-/* The limits of best_few(): of its rows and its k, and of its length. */
-#define GRUN_FEW 8
-#define GRUN_FEW_AMONG 512
-#define GRUN_FEW_BAND 256 /* the widest for best_of_columns() */
-
 /* Faster float32 loops, for lines that are not empty. */
 typedef struct grun_line_loops {
     grun_line_loop *sum; /* the option is a grun_terms */
     grun_line_loop *prod, *min, *max;
     grun_line_loop *argmin, *argmax; /* for lines of up to INT32_MAX */
     grun_line_loop *softmax;         /* the option asks for the logarithm */
-    /* The places of the `k` largest, of each row, as TopK orders them. False if there is a NaN. */
-    bool (*best_few)(size_t places[][GRUN_FEW], const float *from, size_t rows, size_t length,
-                     size_t k);
-    /* The same of one band of columns, up to 2^24 long, whose option is k. Gives [k, stride]. */
-    bool (*best_of_columns)(float *best, int64_t *places, const float *from, grun_lines band);
-    /* The place of the first element that is NaN or above `bar`, or else `length`. */
-    size_t (*first_above)(const float *row, size_t length, float bar);
 } grun_line_loops;
 GRUN_SIMD_DECLARE(grun_line_loops, grun_vector_line_loops)

@@ -6,7 +6,7 @@
 #include "kernels/array/copy.h"
 #include "kernels/math/keys.h"
 #include "kernels/math/reduce.h"
-#include "kernels/math/sweep.h"
+#include "kernels/math/top_k.h"
 #include "kernels/pool.h"
 
 #define BATCH ((size_t)512) /* keys made at once, and steps between looks at `stop` */
@@ -51,7 +51,7 @@ static void replace_top(entry *heap, size_t count, entry added)
 /* The input is [outer, length, inner]. An item of work is a row, or else a band of columns. */
 typedef struct params {
     grun_key_maker *make_keys;
-    const grun_line_loops *vector; /* for float32 */
+    const grun_ranking *vector; /* for float32 */
     size_t length, inner, k, element_bytes;
     size_t band, items, grain;
     size_t entries_bytes, thread_bytes; /* of scratch: the entries, and then copies of columns */
@@ -212,22 +212,18 @@ static void rank_bands(void *context, size_t begin, size_t end, int thread)
     }
 }
 
-static grun_status kernel(const grun_args *args, __attribute__((unused)) grun_error *err)
+static grun_status kernel(const grun_args *args, grun_error *err)
 {
+    (void)err;
     const params *plan = args->params;
     grun_parallel_for(args->stop, plan->items, plan->grain,
                       plan->inner == 1 ? rank_rows : rank_bands, (void *)args);
     return GRUN_OK;
 }
 
-static grun_status find_axis(const grun_top_k_attrs *attrs, const grun_shape *shape, int *axis,
-                             grun_error *err)
-{
-    return grun_axis_resolve(attrs->axis, shape->rank, axis, err);
-}
-
 static grun_status infer(grun_infer *op, grun_error *err)
 {
+    const grun_top_k_attrs *attrs = op->attrs;
     grun_dtype dtype = op->in[0].dtype;
     grun_shape shape = op->in[0].shape;
     grun_ints k;
@@ -241,7 +237,7 @@ static grun_status infer(grun_infer *op, grun_error *err)
         return grun_invalid(err, "k is negative (%" PRId64 ")", k.items[0]);
     if (shape.rank > 0) {
         int axis;
-        GRUN_TRY(find_axis(op->attrs, &shape, &axis, err));
+        GRUN_TRY(grun_axis_resolve(attrs->axis, shape.rank, &axis, err));
         int64_t *length = &shape.dims[axis];
         if (!k.unknown && *length >= 0 && k.items[0] > *length)
             return grun_invalid(err, "k is %" PRId64 ", but a row has only %" PRId64 " elements",
@@ -255,15 +251,16 @@ static grun_status infer(grun_infer *op, grun_error *err)
 
 static grun_status prepare(grun_prepare *op, grun_error *err)
 {
+    const grun_top_k_attrs *attrs = op->attrs;
     const grun_fact *x = &op->in[0];
     int axis;
-    GRUN_TRY(find_axis(op->attrs, &x->shape, &axis, err));
+    GRUN_TRY(grun_axis_resolve(attrs->axis, x->shape.rank, &axis, err));
     params *plan = GRUN_PARAMS(op, params);
     if (!plan)
-        return grun_no_memory(err, "a step of the plan");
+        return grun_no_memory(err, "a plan");
     *plan = (params){
         .make_keys = grun_key_makers[x->dtype],
-        .vector = x->dtype == GRUN_F32 ? grun_vector_line_loops() : NULL,
+        .vector = x->dtype == GRUN_F32 ? grun_ranking_code() : NULL,
         .length = (size_t)x->shape.dims[axis],
         .inner = (size_t)grun_shape_span(&x->shape, axis + 1, x->shape.rank),
         .k = (size_t)op->out[0].shape.dims[axis],

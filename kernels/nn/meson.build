@@ -1,47 +1,6 @@
-kernel_sources += files(
-  'attention.c',
-  'bounds.c',
-  'group_norm.c',
-  'normalise.c',
-  'recur.c',
-  'rotary.c',
-  'conv/conv.c',
-  'conv/conv_filter_gradient.c',
-  'conv/conv_transpose.c',
-  'conv/depthwise.c',
-  'conv/pooling.c',
-  'conv/pooling_gradient.c',
-  'conv/small_conv.c',
-  'conv/window.c',
-  'conv/winograd.c',
-  'gemm/blas.c',
-  'gemm/gemm.c',
-  'gemm/matmul.c',
-  'gemm/panels.c',
-  'gemm/patches.c',
-  'gemm/plain.c',
-  'gemm/product.c',
-  'quantised/byte_image.c',
-  'quantised/byte_map.c',
-  'quantised/byte_panels.c',
-  'quantised/byte_product.c',
-  'quantised/codes.c',
-  'quantised/gguf.c',
-)
-vector_sources += files(
-  'attention_vector.c',
-  'bounds_vector.c',
-  'gates_vector.c',
-  'normalise_vector.c',
-  'rotary_vector.c',
-  'conv/depthwise_vector.c',
-  'conv/pooling_vector.c',
-  'conv/small_conv_vector.c',
-  'conv/winograd_vector.c',
-  'gemm/tiles_vector.c',
-  'quantised/byte_depthwise_vector.c',
-  'quantised/byte_epilogue_vector.c',
-  'quantised/byte_tiles_vector.c',
-)
-# Only OpenBLAS's header: blas.c loads the library when it is needed.
-kernel_deps += dependency('openblas').partial_dependency(compile_args: true, includes: true)
+subdir('attention')
+subdir('conv')
+subdir('gemm')
+subdir('norm')
+subdir('quantised')
+subdir('recurrent')

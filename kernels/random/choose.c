@@ -146,8 +146,9 @@ static void draw_rows(void *context, size_t begin, size_t end, int thread)
     }
 }
 
-static grun_status draw_classes(const grun_args *args, __attribute__((unused)) grun_error *err)
+static grun_status draw_classes(const grun_args *args, grun_error *err)
 {
+    (void)err;
     const classes_params *is = args->params;
     grun_parallel_for(args->stop, is->rows, GRUN_CEIL_DIV(PIECE_STEPS, is->classes + is->count),
                       draw_rows, (void *)args);

@@ -140,8 +140,9 @@ static fill_loop *const loops[][GRUN_ALL_DTYPES] = {
                                 [GRUN_F64] = truncated },
 };
 
-static void fill_piece(void *context, size_t begin, size_t end, __attribute__((unused)) int thread)
+static void fill_piece(void *context, size_t begin, size_t end, int thread)
 {
+    (void)thread;
     const fill_job *job = context;
     for (size_t at = begin; at < end; at += PIECE)
         job->is.loop(job, job->out + at * grun_dtype_bytes(job->is.dtype), at,

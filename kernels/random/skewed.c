@@ -65,8 +65,9 @@ typedef struct skewed_params {
     size_t count;
 } skewed_params;
 
-static void draw_piece(void *context, size_t begin, size_t end, __attribute__((unused)) int thread)
+static void draw_piece(void *context, size_t begin, size_t end, int thread)
 {
+    (void)thread;
     const grun_args *args = context;
     const skewed_params *params = args->params;
     const grun_stream *stream = args->in[0];
@@ -76,8 +77,9 @@ static void draw_piece(void *context, size_t begin, size_t end, __attribute__((u
     }
 }
 
-static grun_status draw_all(const grun_args *args, __attribute__((unused)) grun_error *err)
+static grun_status draw_all(const grun_args *args, grun_error *err)
 {
+    (void)err;
     const skewed_params *params = args->params;
     grun_parallel_for(args->stop, params->count, PIECE, draw_piece, (void *)args);
     return GRUN_OK;

@@ -48,8 +48,9 @@ static grun_status infer_seed(grun_infer *op, grun_error *err)
     return grun_expect_shape(op->in, "the seed", &GRUN_SHAPE(2), err);
 }
 
-static grun_status scramble(const grun_args *args, __attribute__((unused)) grun_error *err)
+static grun_status scramble(const grun_args *args, grun_error *err)
 {
+    (void)err;
     const uint64_t *seed = args->in[0];
     uint64_t block[2];
     grun_vector_philox()->words(block, (grun_stream){ seed[0], seed[1], SEED_KEY }, 4);
@@ -57,8 +58,9 @@ static grun_status scramble(const grun_args *args, __attribute__((unused)) grun_
     return GRUN_OK;
 }
 
-static grun_status prepare_seed(grun_prepare *op, __attribute__((unused)) grun_error *err)
+static grun_status prepare_seed(grun_prepare *op, grun_error *err)
 {
+    (void)err;
     op->kernel = scramble;
     return GRUN_OK;
 }
@@ -89,8 +91,9 @@ static grun_status infer_skip(grun_infer *op, grun_error *err)
     return grun_fact_expect_scalar(&op->in[1], "the distance", GRUN_I64, err);
 }
 
-static grun_status skip(const grun_args *args, __attribute__((unused)) grun_error *err)
+static grun_status skip(const grun_args *args, grun_error *err)
 {
+    (void)err;
     const skip_params *params = args->params;
     uint64_t blocks = *(const uint64_t *)args->in[1];
     grun_stream *stream = memcpy(args->out[0], args->in[0], params->size_bytes);

@@ -125,6 +125,20 @@ GRUN_INLINE void grun_vstore_some(float *to, grun_vf32 x, size_t lanes)
         grun_vstore_part(to, x, lanes);
 }
 
+/* The same, where `lanes` is all that is left of a row, and may be more than a vector. */
+GRUN_INLINE grun_vf32 grun_vload_upto(const float *from, size_t lanes)
+{
+    return lanes >= GRUN_LANES ? grun_vload(from) : grun_vload_part(from, lanes);
+}
+
+GRUN_INLINE void grun_vstore_upto(float *to, grun_vf32 x, size_t lanes)
+{
+    if (lanes >= GRUN_LANES)
+        grun_vstore(to, x);
+    else
+        grun_vstore_part(to, x, lanes);
+}
+
 /* a * b + c, rounded once where the CPU can. */
 GRUN_INLINE grun_vf32 grun_vfma(grun_vf32 a, grun_vf32 b, grun_vf32 c)
 {
@@ -205,6 +219,12 @@ GRUN_INLINE grun_vf32 grun_vpermute(grun_vf32 x, grun_vi32 from)
 #else
     return __builtin_shuffle(x, from);
 #endif
+}
+
+/* For the folds, which take a function. */
+GRUN_INLINE grun_vf32 grun_vadd(grun_vf32 a, grun_vf32 b)
+{
+    return a + b;
 }
 
 /* Combines all the lanes of `x`, in pairs. */

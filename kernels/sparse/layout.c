@@ -1,8 +1,8 @@
 /* Checking splits and indices. */
 #include "kernels/sparse/layout.h"
 
-grun_status grun_rows_read(const grun_tensor *tensor, int64_t values, grun_rows *out,
-                           grun_error *err)
+grun_status grun_splits_read(const grun_tensor *tensor, int64_t values, grun_splits *out,
+                             grun_error *err)
 {
     const int64_t *splits = tensor->data;
     int64_t count = (int64_t)grun_tensor_count(tensor) - 1;
@@ -15,7 +15,7 @@ grun_status grun_rows_read(const grun_tensor *tensor, int64_t values, grun_rows 
     if (splits[count] != values)
         return grun_invalid(err, "the splits end at %" PRId64 ", but there are %" PRId64 " values",
                             splits[count], values);
-    *out = (grun_rows){ splits, count };
+    *out = (grun_splits){ splits, count };
     return GRUN_OK;
 }
 

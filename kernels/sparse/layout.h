@@ -5,14 +5,14 @@
 #include "kernels/varying.h"
 
 /* Row i has values [splits[i], splits[i + 1]). */
-typedef struct grun_rows {
+typedef struct grun_splits {
     const int64_t *splits;
     int64_t count;
-} grun_rows;
+} grun_splits;
 
 /* Refuses an int64 vector that does not climb from 0 to `values`. */
-GRUN_MUST_CHECK grun_status grun_rows_read(const grun_tensor *splits, int64_t values,
-                                           grun_rows *out, grun_error *err);
+GRUN_MUST_CHECK grun_status grun_splits_read(const grun_tensor *splits, int64_t values,
+                                             grun_splits *out, grun_error *err);
 
 /* Entry i is at indices[i * rank...]. */
 typedef struct grun_entries {

@@ -48,8 +48,8 @@ const grun_op grun_op_rows_to_splits = { GRUN_OPERANDS("RowsToSplits", 2, 2, 1),
 
 static grun_status splits_to_rows(const grun_dynamic_args *args, grun_error *err)
 {
-    grun_rows rows;
-    GRUN_TRY(grun_rows_read(args->in, number_in(&args->in[1]), &rows, err));
+    grun_splits rows;
+    GRUN_TRY(grun_splits_read(args->in, number_in(&args->in[1]), &rows, err));
     GRUN_TRY(new_vector(args->out, rows.splits[rows.count], err));
     for (int64_t row = 0; row < rows.count; row++)
         for (int64_t i = rows.splits[row]; i < rows.splits[row + 1]; i++)
@@ -64,8 +64,8 @@ static grun_status gather(const grun_dynamic_args *args, grun_error *err)
 {
     const int64_t *chosen = args->in[2].data;
     int64_t count = args->in[2].shape.dims[0];
-    grun_rows rows;
-    GRUN_TRY(grun_rows_read(args->in, number_in(&args->in[1]), &rows, err));
+    grun_splits rows;
+    GRUN_TRY(grun_splits_read(args->in, number_in(&args->in[1]), &rows, err));
     GRUN_TRY(new_vector(&args->out[0], count + 1, err));
     int64_t *splits = args->out[0].data;
     splits[0] = 0;
@@ -91,7 +91,7 @@ const grun_op grun_op_ragged_gather = { GRUN_OPERANDS("RaggedGather", 3, 3, 2),
 /* All the ragged dimensions of a tensor. */
 typedef struct nest {
     int depth;
-    grun_rows levels[GRUN_MAX_RANK];
+    grun_splits levels[GRUN_MAX_RANK];
     grun_shape bounds; /* the least dense shape that holds it */
 } nest;
 
@@ -117,8 +117,8 @@ static grun_status read_nest(const grun_tensor *values, const grun_tensor *split
     *out = (nest){ depth, .bounds.rank = depth + 1 };
     int64_t count = values->shape.dims[0];
     for (int i = depth; i-- > 0;) {
-        grun_rows *rows = &out->levels[i];
-        GRUN_TRY(grun_rows_read(&splits[i], count, rows, err));
+        grun_splits *rows = &out->levels[i];
+        GRUN_TRY(grun_splits_read(&splits[i], count, rows, err));
         for (int64_t row = 0; row < rows->count; row++)
             out->bounds.dims[i + 1] =
                 GRUN_MAX(out->bounds.dims[i + 1], rows->splits[row + 1] - rows->splits[row]);

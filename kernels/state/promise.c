@@ -1,3 +1,4 @@
+/* Making promises, and checking them. */
 #include "kernels/state/promise.h"
 
 #include <string.h>

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "common/map.h"
+#include "kernels/state/items.h"
 #include "kernels/varying.h"
 
 /* An entry is one block: the value's elements, the bytes of its strings, and the key. */
@@ -272,13 +273,6 @@ static grun_status locked(int (*lock)(pthread_rwlock_t *),
     return status;
 }
 
-static grun_status infer_new(grun_infer *op, grun_error *err)
-{
-    (void)err;
-    op->out[0].dtype = GRUN_RESOURCE;
-    return GRUN_OK;
-}
-
 static grun_status make(const grun_dynamic_args *args, grun_error *err)
 {
     GRUN_TRY(grun_object_new(&grun_table_class, args->out, err));
@@ -314,7 +308,7 @@ static grun_status infer_export(grun_infer *op, grun_error *err)
 
 #define STATEFUL (GRUN_OP_EFFECT | GRUN_OP_OBJECTS)
 const grun_op grun_op_new_table = { GRUN_OPERANDS("NewTable", 0, 0, 1), STATEFUL | GRUN_OP_BRIEF,
-                                    .infer = infer_new, .run = make };
+                                    .infer = grun_infer_resource, .run = make };
 
 #define TABLE_OP(id, text, inputs, results, more_traits, rule, lock, body)             \
     static grun_status run_##body(const grun_dynamic_args *args, grun_error *err)      \

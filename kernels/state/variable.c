@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include "kernels/math/elementwise.h"
+#include "kernels/state/items.h"
 
 typedef struct variable {
     pthread_mutex_t lock;
@@ -42,13 +43,6 @@ static grun_status refuse_change(const grun_tensor *from, const grun_tensor *to,
     return grun_invalid(err, "the variable holds %s%s, and cannot take %s%s",
                         grun_dtype_text(from->dtype), grun_shape_text(&from->shape).text,
                         grun_dtype_text(to->dtype), grun_shape_text(&to->shape).text);
-}
-
-static grun_status infer_new(grun_infer *op, grun_error *err)
-{
-    (void)err;
-    op->out[0].dtype = GRUN_RESOURCE;
-    return GRUN_OK;
 }
 
 static grun_status make(const grun_dynamic_args *args, grun_error *err)
@@ -264,7 +258,7 @@ static grun_status update(const grun_dynamic_args *args, grun_error *err)
         .name = (text), .min_inputs = (least), .max_inputs = (most), .outputs = (results),         \
         .traits = GRUN_OP_EFFECT | GRUN_OP_OBJECTS | GRUN_OP_BRIEF, .infer = (rule), .run = (body) \
     }
-const grun_op grun_op_new_variable = VARIABLE_OP("NewVariable", 0, 0, 1, infer_new, make);
+const grun_op grun_op_new_variable = VARIABLE_OP("NewVariable", 0, 0, 1, grun_infer_resource, make);
 const grun_op grun_op_read_variable = VARIABLE_OP("ReadVariable", 1, 1, 1, infer_read, read_value);
 const grun_op grun_op_has_value = VARIABLE_OP("HasValue", 1, 1, 1, infer_has_value, has_value);
 const grun_op grun_op_variable_shape =

@@ -192,8 +192,8 @@ static grun_status add_row(ngrams *self, int64_t begin, int64_t end, grun_error 
 
 static grun_status make_ngrams(const grun_dynamic_args *args, grun_error *err)
 {
-    grun_rows rows;
-    GRUN_TRY(grun_rows_read(&args->in[SPLITS], args->in[WORDS].shape.dims[0], &rows, err));
+    grun_splits rows;
+    GRUN_TRY(grun_splits_read(&args->in[SPLITS], args->in[WORDS].shape.dims[0], &rows, err));
     GRUN_TRY(grun_tensor_copy(&args->out[1], &args->in[SPLITS], err));
     GRUN_SCOPED(ngrams) self = { args };
     /* Without a single word TensorFlow gives no n-grams, not even of pads. */

@@ -91,8 +91,8 @@ static grun_status encode(const grun_dynamic_args *args, grun_error *err)
     GRUN_SCOPED(grun_arena) text = { 0 };
     GRUN_SCOPED(grun_bytes) draft = { 0 };
     const int32_t *points = args->in->data;
-    grun_rows rows;
-    GRUN_TRY(grun_rows_read(&args->in[1], args->in->shape.dims[0], &rows, err));
+    grun_splits rows;
+    GRUN_TRY(grun_splits_read(&args->in[1], args->in->shape.dims[0], &rows, err));
     GRUN_TRY(grun_tensor_init(args->out, GRUN_STRING, &GRUN_SHAPE(rows.count), err));
     for (int64_t row = 0; row < rows.count; row++) {
         GRUN_TRY(grun_stop_poll(args->stop, (size_t)row, err));

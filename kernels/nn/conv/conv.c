@@ -205,8 +205,8 @@ static grun_status plain_kernel(const grun_args *args, grun_error *err)
     (void)err;
     const grun_conv *conv = &((const plain_params *)args->params)->conv;
     grun_parallel_for(args->stop, conv->pixels,
-                      grun_product_grain(conv->taps * conv->group_inputs * conv->outputs),
-                      plain_pixels, (void *)args);
+                      grun_grain(conv->taps * conv->group_inputs * conv->outputs), plain_pixels,
+                      (void *)args);
     return GRUN_OK;
 }
 

@@ -67,22 +67,9 @@ static grun_pixel tap_at(const grun_geometry *g, size_t index)
     return (grun_pixel){ 0, line / g->y.taps, line % g->y.taps, (int64_t)index % g->x.taps };
 }
 
-/* Some rows of one group's filter, or some pixels of the result. */
-typedef struct range {
-    size_t first, count;
-} range;
-
-/* Part `i` of `parts`, which are made of whole units. */
-static range part_of(size_t total, size_t unit, size_t parts, size_t i)
-{
-    size_t units = GRUN_CEIL_DIV(total, unit), share = units / parts, longer = units % parts;
-    size_t first = (i * share + GRUN_MIN(i, longer)) * unit;
-    return (range){ first, GRUN_MIN((share + (i < longer)) * unit, total - first) };
-}
-
 /* Writes a row of `band.count` floats for each pixel. */
 static void gather_patches(const grun_conv *conv, const grun_gemm_tiles *code, float *patches,
-                           const float *image, range band, range pixels)
+                           const float *image, grun_portion band, grun_portion pixels)
 {
     const grun_geometry *g = &conv->geometry;
     grun_pixel start = grun_geometry_output(g, pixels.first);
@@ -121,12 +108,14 @@ static grun_gemm product_of(const grun_conv *conv, size_t rows, size_t pixels)
     return gemm;
 }
 
-static void sum_on_core(const grun_args *args, float *sums, size_t index, range share, int thread)
+static void sum_on_core(const grun_args *args, float *sums, size_t index, grun_portion share,
+                        int thread)
 {
     const params *p = args->params;
     const grun_conv *conv = &p->conv;
     size_t bands = p->bands / conv->groups, group = index / bands;
-    range band = part_of(conv->taps * conv->group_inputs, BAND_ROWS / 4, bands, index % bands);
+    grun_portion band =
+        grun_portion_in_units(conv->taps * conv->group_inputs, BAND_ROWS / 4, bands, index % bands);
     const float *image = (const float *)args->in[0] + group * conv->group_inputs;
     const float *gradient = (const float *)args->in[1] + group * conv->group_outputs;
     float *patches = (float *)((char *)args->scratch + thread * p->thread_bytes);
@@ -138,7 +127,7 @@ static void sum_on_core(const grun_args *args, float *sums, size_t index, range 
     };
     size_t chunks = GRUN_CEIL_DIV(share.count, CHUNK_PIXELS);
     for (size_t i = 0; i < chunks && grun_stop_reason(args->stop) == GRUN_OK; i++) {
-        range pixels = part_of(share.count, 1, chunks, i);
+        grun_portion pixels = grun_portion_of(share.count, chunks, i);
         pixels.first += share.first;
         grun_gemm gemm = product_of(conv, band.count, pixels.count);
         gather_patches(conv, gemm.b.code, patches, image, band, pixels);
@@ -172,7 +161,7 @@ static void add_pixels(const params *p, char *weights, const char *image, const 
     }
 }
 
-static void sum_plainly(const grun_args *args, char *sums, size_t index, range share)
+static void sum_plainly(const grun_args *args, char *sums, size_t index, grun_portion share)
 {
     const params *p = args->params;
     const grun_geometry *g = &p->conv.geometry;
@@ -203,7 +192,7 @@ static void sum_items(void *context, size_t begin, size_t end, int thread)
     const params *p = args->params;
     for (size_t item = begin; item < end; item++) {
         size_t share = item / p->bands;
-        range pixels = part_of(p->conv.pixels, 1, p->shares, share);
+        grun_portion pixels = grun_portion_of(p->conv.pixels, p->shares, share);
         if (p->on_core)
             sum_on_core(args, sums_of(args, share), item % p->bands, pixels, thread);
         else
@@ -231,12 +220,11 @@ static grun_status kernel(const grun_args *args, grun_error *err)
     const params *p = args->params;
     size_t weights = p->filter_bytes / p->element_bytes;
     size_t operations = p->conv.pixels / p->shares * GRUN_CEIL_DIV(weights / p->bands, 4);
-    grun_parallel_for(args->stop, p->shares * p->bands, grun_product_grain(operations), sum_items,
+    grun_parallel_for(args->stop, p->shares * p->bands, grun_grain(operations), sum_items,
                       (void *)args);
     GRUN_TRY(grun_stop_check(args->stop, err));
     if (p->shares > 1)
-        grun_parallel_for(args->stop, weights, grun_product_grain(p->shares), add_shares,
-                          (void *)args);
+        grun_parallel_for(args->stop, weights, grun_grain(p->shares), add_shares, (void *)args);
     return GRUN_OK;
 }
 

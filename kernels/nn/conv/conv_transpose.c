@@ -228,7 +228,7 @@ static grun_status kernel(const grun_args *args, grun_error *err)
     size_t weights = p->conv.taps * p->conv.group_inputs * p->conv.outputs;
     size_t operations = GRUN_MIN(g->x.inputs, STRETCH_PIXELS) * GRUN_CEIL_DIV(weights, 4);
     grun_parallel_for(args->stop, lines * GRUN_CEIL_DIV(g->x.inputs, STRETCH_PIXELS),
-                      grun_product_grain(operations), sum_stretches, &work);
+                      grun_grain(operations), sum_stretches, &work);
     return GRUN_OK;
 }
 

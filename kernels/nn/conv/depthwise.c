@@ -100,8 +100,8 @@ static grun_status kernel(const grun_args *args, grun_error *err)
     job work = { p, args, args->in[0] };
     if (p->multiplier > 1) {
         work.image = (float *)((char *)args->scratch + grun_pool_threads() * p->pointers_bytes);
-        grun_parallel_for(args->stop, image_floats(p) / p->multiplier,
-                          grun_product_grain(p->multiplier), repeat_channels, &work);
+        grun_parallel_for(args->stop, image_floats(p) / p->multiplier, grun_grain(p->multiplier),
+                          repeat_channels, &work);
         GRUN_TRY(grun_stop_check(args->stop, err));
     }
     grun_parallel_for(args->stop, p->blocks * p->strips, p->grain, convolve_strips, &work);
@@ -144,8 +144,8 @@ grun_status grun_depthwise_prepare(grun_prepare *op, const grun_conv *conv,
     p->block_channels = GRUN_ROUND_UP(GRUN_CEIL_DIV(conv->outputs, blocks), code->lanes);
     p->blocks = GRUN_CEIL_DIV(conv->outputs, p->block_channels);
     /* These operations wait for memory more than a product's do. */
-    p->grain = grun_product_grain(2 * conv->taps * p->group * p->strip_pixels *
-                                  (p->block_channels / code->lanes));
+    p->grain =
+        grun_grain(2 * conv->taps * p->group * p->strip_pixels * (p->block_channels / code->lanes));
 
     p->pointers_bytes = conv->taps * GRUN_STRIP_PIXELS * sizeof(float *);
     size_t image_bytes = 0;

@@ -150,7 +150,7 @@ static grun_status prepare(grun_prepare *op, grun_error *err)
     p->element_bytes = grun_dtype_bytes(dtype);
 
     size_t taps = grun_pool_taps(&g);
-    p->grain = grun_product_grain((taps + 1) * GRUN_CEIL_DIV(g.channels, p->line ? 16 : 4));
+    p->grain = grun_grain((taps + 1) * GRUN_CEIL_DIV(g.channels, p->line ? 16 : 4));
     op->flops = grun_product_flops((size_t)grun_shape_count(&op->out[0].shape), taps) / 2;
     op->kernel = kernel;
     return GRUN_OK;

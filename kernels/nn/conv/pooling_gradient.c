@@ -153,7 +153,7 @@ static grun_status prepare_gradient(grun_prepare *op, grun_error *err)
     else
         p->spread = single ? to_first_f32 : to_first_f64;
     p->blocks = GRUN_CEIL_DIV(p->geometry.channels, BLOCK_CHANNELS);
-    p->grain = grun_product_grain(grun_geometry_inputs(&p->geometry) * BLOCK_CHANNELS / 4);
+    p->grain = grun_grain(grun_geometry_inputs(&p->geometry) * BLOCK_CHANNELS / 4);
     op->kernel = gradient_kernel;
     return GRUN_OK;
 }
@@ -199,8 +199,7 @@ static grun_status argmax_kernel(const grun_args *args, grun_error *err)
     (void)err;
     const grun_geometry *g = &((const params *)args->params)->geometry;
     grun_parallel_for(args->stop, g->batch * grun_geometry_outputs(g),
-                      grun_product_grain(grun_pool_taps(g) * g->channels), find_maxima,
-                      (void *)args);
+                      grun_grain(grun_pool_taps(g) * g->channels), find_maxima, (void *)args);
     return GRUN_OK;
 }
 

@@ -2,7 +2,7 @@
 #include <float.h>
 
 #include "kernels/nn/conv/pooling.h"
-#include "kernels/nn/gemm/epilogue_vector.h"
+#include "kernels/simd/vector.h"
 
 #define AT_ONCE 6
 

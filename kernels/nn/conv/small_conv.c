@@ -252,7 +252,7 @@ static void plan_segments(params *p, size_t pixels, size_t threads)
     p->segment_pixels = even == 1 ? 1 : GRUN_MIN(GRUN_ROUND_UP(p->segment_pixels, even), width);
     p->line_segments = GRUN_CEIL_DIV(width, p->segment_pixels);
     p->segments = pixels / width * p->line_segments;
-    p->grain = grun_product_grain(p->segment_pixels * cost_of(&p->filter));
+    p->grain = grun_grain(p->segment_pixels * cost_of(&p->filter));
     grun_span inner = grun_axis_inner(&g->x);
     inner.begin = GRUN_ROUND_UP(inner.begin, (int64_t)even);
     inner.end -= inner.end < g->x.outputs ? inner.end % (int64_t)even : 0;

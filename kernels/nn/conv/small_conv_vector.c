@@ -12,11 +12,6 @@ typedef struct tile_shape {
     size_t rows, vectors, fold;
 } tile_shape;
 
-GRUN_INLINE grun_vf32 add(grun_vf32 a, grun_vf32 b)
-{
-    return a + b;
-}
-
 /* The columns of up to `fold` vectors of sums, in one. */
 GRUN_INLINE grun_vf32 unfold(const grun_vf32 *sums, size_t count, size_t fold)
 {
@@ -26,7 +21,7 @@ GRUN_INLINE grun_vf32 unfold(const grun_vf32 *sums, size_t count, size_t fold)
     GRUN_UNROLLED (v, fold)
         x[v] = sums[GRUN_MIN(v % 4, count - 1)]; /* repeats cost nothing */
     int32_t columns = (int32_t)(GRUN_LANES / fold);
-    return grun_vpermute(grun_vfold_groups(x, (int)fold, add),
+    return grun_vpermute(grun_vfold_groups(x, (int)fold, grun_vadd),
                          grun_vlanes() % columns * (int32_t)fold + grun_vlanes() / columns);
 }
 

@@ -34,7 +34,6 @@
 /* Each thread would rather read all of such a filter than trade points with the others. */
 #define SMALL_FILTER_BYTES (700 << 10)
 #define FEWEST_SQUARES 12
-#define CACHE_LINE_FLOATS 16
 #define MAX_OPERANDS 5
 
 typedef struct filter_layout {
@@ -119,7 +118,7 @@ static void transform_filter(void *packed, const void *source, const void *layou
     const grun_panels *b = &job.layout->panels;
     for (size_t group = 0; group < job.layout->groups; group++) {
         grun_parallel_for(NULL, GRUN_CEIL_DIV(b->columns, b->width) * b->rows,
-                          grun_product_grain(b->count * b->width / 4), transform_filter_rows, &job);
+                          grun_grain(b->count * b->width / 4), transform_filter_rows, &job);
         job.packed += group_floats(job.layout);
         job.taps += b->columns;
     }
@@ -204,12 +203,12 @@ static void convolve_chunks(void *context, size_t begin, size_t end, int thread)
     const grun_panels *b = &p->filter.panels;
     chunk c = { work, .in = (float *)work->args->scratch + thread * p->chunk_floats };
     c.out = c.in + b->count * p->chunk_rows * p->in_stride;
-    size_t share = p->squares / p->chunks, longer = p->squares % p->chunks;
     for (size_t item = begin; item < end && work->not_finite_count < p->geometry.batch; item++) {
-        size_t i = item % p->chunks, squares = share + (i < longer);
+        grun_portion own = grun_portion_of(p->squares, p->chunks, item % p->chunks);
+        size_t squares = own.count;
         c.group = item / p->chunks;
-        size_t grain = p->shares_chunks ? grun_product_grain(b->count * b->rows) : squares;
-        c.first = i * share + GRUN_MIN(i, longer);
+        size_t grain = p->shares_chunks ? grun_grain(b->count * b->rows) : squares;
+        c.first = own.first;
         grun_gemm gemm = {
             .batch = b->count,
             .rows = squares,
@@ -260,18 +259,12 @@ static grun_status kernel(const grun_args *args, grun_error *err)
     return GRUN_OK;
 }
 
-/* An odd number of cache lines, which spreads rows and points over the sets of a cache. */
-static size_t spread(size_t floats)
-{
-    return (GRUN_CEIL_DIV(floats, CACHE_LINE_FLOATS) | 1) * CACHE_LINE_FLOATS;
-}
-
 static void plan_chunks(params *p, size_t threads)
 {
     const grun_panels *b = &p->filter.panels;
     size_t channels = p->filter.channels, groups = p->filter.groups;
-    p->in_stride = spread(b->rows - channels + GRUN_ROUND_UP(channels, b->code->lanes));
-    p->out_stride = spread(b->columns);
+    p->in_stride = grun_odd_lines(b->rows - channels + GRUN_ROUND_UP(channels, b->code->lanes));
+    p->out_stride = grun_odd_lines(b->columns);
     size_t square_floats = b->count * (p->in_stride + p->out_stride);
     size_t squares = GRUN_MAX(CHUNK_BYTES / sizeof(float) / square_floats, MIN_CHUNK_SQUARES);
     size_t fewest =

@@ -10,19 +10,6 @@
 
 extern const grun_gemm_tiles GRUN_SIMD(grun_gemm_code);
 
-GRUN_INLINE grun_vf32 grun_vload_upto(const float *from, size_t lanes)
-{
-    return lanes >= GRUN_LANES ? grun_vload(from) : grun_vload_part(from, lanes);
-}
-
-GRUN_INLINE void grun_vstore_upto(float *to, grun_vf32 x, size_t lanes)
-{
-    if (lanes >= GRUN_LANES)
-        grun_vstore(to, x);
-    else
-        grun_vstore_part(to, x, lanes);
-}
-
 /* At most GRUN_MOST_EACH vectors. */
 GRUN_INLINE void grun_vsmooth(grun_activation activation, grun_vf32 *x, size_t count)
 {

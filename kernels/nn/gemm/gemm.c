@@ -61,7 +61,7 @@ static void plan_items(grun_gemm *g, size_t threads)
     }
     /* Fewer rows than a tile holds take about as long, since they wait for B. */
     size_t rows = GRUN_MAX(g->rows / g->row_blocks, GRUN_TILE_ROWS);
-    g->grain = grun_product_grain(rows * b->rows * (b->width / b->code->lanes));
+    g->grain = grun_grain(rows * b->rows * (b->width / b->code->lanes));
     if (g->batch * g->row_blocks * g->panels < FEWEST_PIECES * g->grain && g->grain > 1)
         g->grain *= FEWEST_PIECES;
     if (is_lone_row(g))
@@ -221,8 +221,6 @@ static void multiply_items(void *context, size_t begin, size_t end, int thread)
     const grun_gemm_operands *in = work->operands;
     /* Blocks are whole tiles, as far as the rows allow. */
     size_t unit = g->b.code->max_rows[g->b.width / g->b.code->lanes - 1];
-    size_t units = GRUN_CEIL_DIV(g->rows, unit);
-    size_t share = units / g->row_blocks, longer = units % g->row_blocks;
     for (size_t item = begin, panels; item < end; item += panels) {
         size_t product = item / (g->row_blocks * g->panels);
         size_t i = item % (g->row_blocks * g->panels);
@@ -230,12 +228,13 @@ static void multiply_items(void *context, size_t begin, size_t end, int thread)
         size_t column = (g->rows_outermost ? i % g->panels : i / g->row_blocks) * g->b.width;
         grun_pair pair =
             g->pairing ? grun_pairing_at(g->pairing, product) : (grun_pair){ product, product };
+        grun_portion own = grun_portion_in_units(g->rows, unit, g->row_blocks, block);
         row_block rows = {
             .a = in->a + pair.a * g->a_step,
             .b = in->b + pair.b * (g->packed ? g->packed_floats : g->b.step),
-            .first = (block * share + GRUN_MIN(block, longer)) * unit,
+            .first = own.first,
+            .count = own.count,
         };
-        rows.count = GRUN_MIN((share + (block < longer)) * unit, g->rows - rows.first);
         grun_target target =
             grun_target_at(&in->target, product * g->row_step, product * g->column_step + column);
         panels = is_lone_row(g) ? grun_panels_for_a_row(&g->b, column, end - item) : 1;

@@ -4,6 +4,14 @@
 #include "kernels/nn/gemm/panels.h"
 #include "kernels/nn/gemm/patches.h"
 
+#define GRUN_LINE_FLOATS (GRUN_ALIGNMENT / sizeof(float))
+
+/* Rounds a stride up to an odd number of cache lines, which spreads rows over a cache's sets. */
+static inline size_t grun_odd_lines(size_t floats)
+{
+    return (GRUN_CEIL_DIV(floats, GRUN_LINE_FLOATS) | 1) * GRUN_LINE_FLOATS;
+}
+
 typedef struct grun_gemm {
     /* Set by the caller. No size is zero. */
     size_t batch, rows;
@@ -16,8 +24,7 @@ typedef struct grun_gemm {
     /* Where the results of product i start in the target: i times each of these. */
     size_t row_step, column_step;
     bool serial; /* keeps to the calling thread */
-    /* B lies in the thread's scratch. Fetching what follows it would take another's from that one.
-     */
+    /* B lies in this thread's scratch, so what follows it is another's, and is not prefetched. */
     bool b_is_own;
 
     /* Set by grun_gemm_plan(). */

@@ -143,8 +143,7 @@ static grun_status core_kernel(const grun_args *args, grun_error *err)
         float *rows = (float *)((char *)args->scratch + params->gemm.scratch_bytes);
         transpose_job job = { p, rows, in.a };
         grun_parallel_for(args->stop, p->a_count * GRUN_CEIL_DIV(p->m, TRANSPOSE_ROWS),
-                          grun_product_grain(GRUN_MIN(TRANSPOSE_ROWS, p->m) * p->k),
-                          transpose_bands, &job);
+                          grun_grain(GRUN_MIN(TRANSPOSE_ROWS, p->m) * p->k), transpose_bands, &job);
         GRUN_TRY(grun_stop_check(args->stop, err));
         in.a = rows;
     }
@@ -217,7 +216,7 @@ static grun_status column_kernel(const grun_args *args, grun_error *err)
     (void)err;
     const problem *p = &((const column_params *)args->params)->problem;
     grun_parallel_for(args->stop, p->batch * GRUN_CEIL_DIV(p->m, DOT_ROWS),
-                      grun_product_grain(GRUN_MIN(DOT_ROWS, p->m) * p->k / 4), multiply_column,
+                      grun_grain(GRUN_MIN(DOT_ROWS, p->m) * p->k / 4), multiply_column,
                       (void *)args);
     return GRUN_OK;
 }
@@ -299,7 +298,7 @@ static grun_status block_kernel(const grun_args *args, grun_error *err)
     const problem *p = &params->problem;
     size_t blocks = GRUN_CEIL_DIV(p->m, params->block_rows) * GRUN_CEIL_DIV(p->n, BLAS_BLOCK);
     size_t terms = GRUN_MIN(p->m, params->block_rows) * GRUN_MIN(p->n, BLAS_BLOCK) * p->k;
-    grun_parallel_for(args->stop, p->batch * blocks, grun_product_grain(terms / 2), multiply_blocks,
+    grun_parallel_for(args->stop, p->batch * blocks, grun_grain(terms / 2), multiply_blocks,
                       (void *)args);
     return GRUN_OK;
 }

@@ -85,7 +85,7 @@ void grun_panels_pack(void *packed, const void *source, const void *layout)
     const grun_panels *panels = layout;
     pack_job job = { panels, packed, source, GRUN_CEIL_DIV(panels->rows, BAND_ROWS) };
     size_t items = panels->count * GRUN_CEIL_DIV(panels->columns, panels->width) * job.bands;
-    size_t grain = grun_product_grain(GRUN_MIN(BAND_ROWS, panels->rows) * panels->width);
+    size_t grain = grun_grain(GRUN_MIN(BAND_ROWS, panels->rows) * panels->width);
     grun_parallel_for(NULL, items, grain, pack_bands, &job);
 }
 

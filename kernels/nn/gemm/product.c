@@ -8,9 +8,6 @@
 #include "kernels/nn/gemm/tiles.h"
 #include "kernels/pool.h"
 
-/* A few microseconds: less is not worth handing to another thread. */
-#define PIECE_OPERATIONS 16384
-
 static int residual_index(const grun_epilogue *epilogue)
 {
     return 2 + !!epilogue->has_scale + !!epilogue->has_bias;
@@ -68,11 +65,6 @@ int64_t grun_product_flops(size_t sums, size_t terms)
 {
     int64_t flops;
     return __builtin_mul_overflow(sums, 2 * terms, &flops) ? INT64_MAX : flops;
-}
-
-size_t grun_product_grain(size_t operations)
-{
-    return operations >= PIECE_OPERATIONS ? 1 : PIECE_OPERATIONS / GRUN_MAX(operations, 1);
 }
 
 grun_target grun_target_of(const grun_epilogue *epilogue, const grun_args *args, size_t stride)
@@ -203,7 +195,7 @@ static grun_status broadcast_kernel(const grun_args *args, grun_error *err)
     grun_target target = grun_target_of(&p->epilogue, args, columns);
     broadcast_job job = { p, product, target.residual, target };
     job.target.scale = job.target.bias = job.target.residual = NULL;
-    grun_parallel_for(args->stop, p->rows, grun_product_grain(columns), broadcast_rows, &job);
+    grun_parallel_for(args->stop, p->rows, grun_grain(columns), broadcast_rows, &job);
     return GRUN_OK;
 }
 

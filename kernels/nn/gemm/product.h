@@ -22,9 +22,6 @@ uint32_t grun_product_residual_input(const grun_epilogue *epilogue);
 /* For grun_prepare.flops: `sums` of `terms` products each, saturating. */
 int64_t grun_product_flops(size_t sums, size_t terms);
 
-/* A grain for grun_parallel_for(), for items that each take about so many vector operations. */
-size_t grun_product_grain(size_t operations);
-
 /* Where rows of float32 results go, and the epilogue that they pass on the way. */
 typedef struct grun_target {
     float *out;

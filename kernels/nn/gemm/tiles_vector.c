@@ -63,11 +63,6 @@ static void multiply_row(const grun_gemm_tile *tile, size_t panel_step)
 
 #define DOTS_AT_ONCE 4
 
-GRUN_INLINE grun_vf32 add(grun_vf32 a, grun_vf32 b)
-{
-    return a + b;
-}
-
 /* Each lane of the products of `vector` and some rows, the last of which may be taken again. */
 GRUN_INLINE void dot_lanes(grun_vf32 *to, const float *vector, const float *rows, size_t row_stride,
                            size_t count, size_t depth)
@@ -91,7 +86,7 @@ static void add_dots(float *sums, const float *vector, const float *rows, size_t
         for (size_t row = first; row < GRUN_MIN(first + GRUN_LANES, count); row += DOTS_AT_ONCE)
             dot_lanes(dots + (row - first), vector, rows + row * row_stride, row_stride,
                       count - row, depth);
-        grun_vstore(sums + first, grun_vload(sums + first) + grun_vfold_each(dots, add));
+        grun_vstore(sums + first, grun_vload(sums + first) + grun_vfold_each(dots, grun_vadd));
     }
 }
 

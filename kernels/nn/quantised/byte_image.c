@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "kernels/nn/gemm/product.h"
 #include "kernels/pool.h"
 
 /* The inputs and the padding that the windows span. */
@@ -135,7 +134,7 @@ const uint8_t *grun_byte_image_view(const grun_byte_image *image, const uint8_t 
         return source;
     job j = { image, source, scratch, zero, is_sparse(&g->z), is_sparse(&g->y), is_sparse(&g->x) };
     grun_parallel_for(stop, view->batch * view->z.inputs * view->y.inputs,
-                      grun_product_grain(view->x.inputs * view->channels / 4), copy_lines, &j);
+                      grun_grain(view->x.inputs * view->channels / 4), copy_lines, &j);
     return scratch;
 }
 

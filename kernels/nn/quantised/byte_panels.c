@@ -133,6 +133,6 @@ static void pack_panels(void *context, size_t begin, size_t end, int thread)
 void grun_byte_panels_pack(void *packed, const void *source, const void *layout)
 {
     const grun_byte_panels *b = layout;
-    grun_parallel_for(NULL, grun_byte_panels_count(b), grun_product_grain(height(b) * b->width),
+    grun_parallel_for(NULL, grun_byte_panels_count(b), grun_grain(height(b) * b->width),
                       pack_panels, &(job){ b, packed, source });
 }

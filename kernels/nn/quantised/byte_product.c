@@ -173,14 +173,14 @@ static void multiply_items(void *context, size_t begin, size_t end, int thread)
     const params *p = j->p;
     size_t corners[LONG_BLOCK_ROWS], located = SIZE_MAX, summed = SIZE_MAX;
     uint32_t row_sums[LONG_BLOCK_ROWS];
-    size_t share = p->rows / p->row_blocks, longer = p->rows % p->row_blocks;
     for (size_t item = begin; item < end; item++) {
         size_t i = p->rows_outermost ? item / p->panels : item % p->row_blocks;
         grun_byte_panel panel =
             grun_byte_panels_at(&p->b, p->rows_outermost ? item % p->panels : item / p->row_blocks);
+        grun_portion rows = grun_portion_of(p->rows, p->row_blocks, i);
         grun_byte_block block = j->whole;
-        block.row = i * share + GRUN_MIN(i, longer);
-        block.rows = share + (i < longer);
+        block.row = rows.first;
+        block.rows = rows.count;
         block.column = panel.column;
         block.columns = panel.columns;
         block.b += panel.start;
@@ -286,7 +286,7 @@ static grun_status kernel(const grun_args *args, grun_error *err)
     static const grun_byte_attrs bare = { .result = GRUN_I32 };
     target = (grun_byte_target){ &bare, (char *)args->scratch + p->sums_at, p->b.outputs };
     GRUN_TRY(multiply_into(args, &target, err));
-    grun_parallel_for(args->stop, p->broadcast_rows, grun_product_grain(p->b.outputs), finish_rows,
+    grun_parallel_for(args->stop, p->broadcast_rows, grun_grain(p->b.outputs), finish_rows,
                       (void *)args);
     return GRUN_OK;
 }
@@ -321,7 +321,7 @@ static grun_status plan_runs(grun_prepare *op, params *p, grun_error *err)
     GRUN_TRY(grun_byte_image_arrange(&p->a, b->wide, b->depth % 4, err));
     size_t *runs = GRUN_ARENA_NEW(op->arena, size_t, b->runs);
     if (!runs)
-        return grun_no_memory(err, "a product's plan");
+        return grun_no_memory(err, "a plan");
     for (size_t i = 0; i < b->runs; i++)
         runs[i] = grun_byte_image_tap(&p->a, i * (b->taps / b->runs));
     p->runs = runs;
@@ -365,7 +365,7 @@ static void plan_items(params *p)
     /* The epilogue costs about as much as eight quads, and a few rows wait for B. */
     size_t rows = GRUN_MAX(p->rows / p->row_blocks, 8);
     size_t steps = b->runs * grun_byte_panels_quads(b) + 8;
-    p->grain = grun_product_grain(rows * steps * (b->width / b->lanes));
+    p->grain = grun_grain(rows * steps * (b->width / b->lanes));
 }
 
 static size_t reserve(grun_prepare *op, size_t size_bytes)
@@ -379,7 +379,7 @@ static grun_status prepare(grun_prepare *op, grun_error *err)
 {
     params *p = GRUN_PARAMS(op, params);
     if (!p)
-        return grun_no_memory(err, "a product's plan");
+        return grun_no_memory(err, "a plan");
     const grun_byte_attrs *attrs = op->attrs;
     grun_shape shape;
     GRUN_TRY(product_shape(op->op, attrs, op->in, &shape, err));

@@ -3,7 +3,7 @@
 
 #include "kernels/math/elementwise.h"
 #include "kernels/math/reduce.h"
-#include "kernels/nn/normalise.h"
+#include "kernels/nn/norm/normalise.h"
 
 static grun_dtype working_dtype(const grun_value *x)
 {

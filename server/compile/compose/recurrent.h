@@ -3,7 +3,7 @@
  * Sequences are [time, batch, ...] and states [batch, ...]. Errors are sticky, as in ir.h. */
 #pragma once
 
-#include "kernels/nn/recur.h"
+#include "kernels/nn/recurrent/recur.h"
 #include "server/compile/ir.h"
 
 typedef struct grun_recurrence {

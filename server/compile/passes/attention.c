@@ -6,7 +6,7 @@
  * the scores. Weights are divided by their sum after the second product. The op reads its operands
  * through the transpositions and splits that lead to it, and writes through the one that follows.
  */
-#include "kernels/nn/attention.h"
+#include "kernels/nn/attention/attention.h"
 
 #include <math.h>
 

@@ -6,7 +6,7 @@
 #include "kernels/array/array.h"
 #include "kernels/math/elementwise.h"
 #include "kernels/nn/nn.h"
-#include "kernels/nn/normalise.h"
+#include "kernels/nn/norm/normalise.h"
 #include "server/compile/compose/compose.h"
 #include "server/compile/passes/passes.h"
 

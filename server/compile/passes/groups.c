@@ -4,7 +4,7 @@
  * The constant scales and biases are merged, which rounds differently. */
 #include "kernels/array/array.h"
 #include "kernels/math/elementwise.h"
-#include "kernels/nn/group_norm.h"
+#include "kernels/nn/norm/group_norm.h"
 #include "server/compile/compose/compose.h"
 #include "server/compile/passes/passes.h"
 

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 
 #include "kernels/array/operands.h"
-#include "kernels/nn/attention.h"
+#include "kernels/nn/attention/attention.h"
 #include "server/compile/compose/compose.h"
 #include "server/compile/passes/passes.h"
 

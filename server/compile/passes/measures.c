@@ -2,7 +2,7 @@
  * of its op still runs, on the shapes of the inputs. */
 #include "kernels/array/array.h"
 #include "kernels/array/operands.h"
-#include "kernels/nn/attention.h"
+#include "kernels/nn/attention/attention.h"
 #include "server/compile/passes/passes.h"
 
 #define MAX_OPERANDS 8

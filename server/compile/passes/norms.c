@@ -8,7 +8,7 @@
 #include "kernels/array/operands.h"
 #include "kernels/math/elementwise.h"
 #include "kernels/math/reduce.h"
-#include "kernels/nn/normalise.h"
+#include "kernels/nn/norm/normalise.h"
 #include "server/compile/passes/passes.h"
 
 /* The operands of `value`, if it is of that op and has that many uses; otherwise NULL. */

@@ -1,5 +1,5 @@
 /* Finds rotary position embedding that a graph spells out, with the transposition before it. */
-#include "kernels/nn/rotary.h"
+#include "kernels/nn/attention/rotary.h"
 
 #include <string.h>
 

@@ -6,8 +6,8 @@
 #include "kernels/math/elementwise.h"
 #include "kernels/math/reduce.h"
 #include "kernels/nn/conv/conv.h"
-#include "kernels/nn/group_norm.h"
-#include "kernels/nn/normalise.h"
+#include "kernels/nn/norm/group_norm.h"
+#include "kernels/nn/norm/normalise.h"
 #include "kernels/nn/quantised/quantised.h"
 #include "server/compile/deduce.h"
 

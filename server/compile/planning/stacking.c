@@ -6,13 +6,13 @@
 #include "kernels/image/image.h"
 #include "kernels/math/elementwise.h"
 #include "kernels/math/reduce.h"
-#include "kernels/nn/attention.h"
-#include "kernels/nn/group_norm.h"
+#include "kernels/nn/attention/attention.h"
+#include "kernels/nn/attention/rotary.h"
 #include "kernels/nn/nn.h"
-#include "kernels/nn/normalise.h"
+#include "kernels/nn/norm/group_norm.h"
+#include "kernels/nn/norm/normalise.h"
 #include "kernels/nn/quantised/quantised.h"
-#include "kernels/nn/recur.h"
-#include "kernels/nn/rotary.h"
+#include "kernels/nn/recurrent/recur.h"
 
 static int from_end(const pair *value)
 {

@@ -157,7 +157,7 @@ def test_invalid_arguments(check):
         [
             op("Sum", input=x, axis=np.int32([2])).refused("axis 2 is out of range"),
             op("Max", input=x, axis=np.int32([-3])).refused("axis -3 is out of range"),
-            op("Mean", input=x, axis=np.int32([1, -1])).refused("axis 1 is given twice"),
+            op("Mean", input=x, axis=np.int32([1, -1])).refused("axis 1 is given more than once"),
             op("Sum", input=x[0, 0], axis=np.int32(0)).refused("more axes|out of range"),
             op("ArgMax", input=x, dimension=np.int32(2)).refused("out of range"),
             op("ArgMax", input=x[:, :0], dimension=np.int32(1)).refused("empty"),

@@ -2,8 +2,8 @@
  * "stash_type" sets only the type of those that are outputs. */
 #include <inttypes.h>
 
-#include "kernels/nn/group_norm.h"
 #include "kernels/nn/nn.h"
+#include "kernels/nn/norm/group_norm.h"
 #include "server/compile/compose/arithmetic.h"
 #include "server/compile/compose/channels.h"
 #include "server/compile/compose/compose.h"

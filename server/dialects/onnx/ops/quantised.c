@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "kernels/math/elementwise.h"
-#include "kernels/nn/bounds.h"
+#include "kernels/nn/quantised/bounds.h"
 #include "kernels/nn/quantised/quantised.h"
 #include "server/compile/compose/arithmetic.h"
 #include "server/compile/compose/compose.h"

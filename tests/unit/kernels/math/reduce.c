@@ -147,7 +147,8 @@ static const grun_case sum_cases[] = {
     { "no axes", &drop, "u8[2] 4 5; i32[0]", "u8[2] 4 5" },
     { "wraps", &drop, "i8[2] 127 1; i64[1] 0", "i8[] -128" },
     { "of nothing", &drop, "f32[0,2]; i32[] 0", "f32[2] 0 0" },
-    { "repeated axis", &drop, "f32[2,3]; i32[2] 1 -1", GRUN_INVALID("axis 1 is given twice") },
+    { "repeated axis", &drop, "f32[2,3]; i32[2] 1 -1",
+      GRUN_INVALID("axis 1 is given more than once") },
     { "absent axis", &keep, "f32[2,3]; i32[1] 2", GRUN_INVALID("out of range") },
     { "booleans", &keep, "bool[1] 1; i32[] 0", GRUN_INVALID("not defined for bool") },
 };

@@ -1,5 +1,5 @@
 /* Fused attention, against its formula in double precision. */
-#include "kernels/nn/attention.h"
+#include "kernels/nn/attention/attention.h"
 
 #include <float.h>
 #include <math.h>

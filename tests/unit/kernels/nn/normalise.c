@@ -1,5 +1,5 @@
 /* Normalising rows, short and long, against the formula in double precision. */
-#include "kernels/nn/normalise.h"
+#include "kernels/nn/norm/normalise.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* Recurrent cells against their definitions. */
-#include "kernels/nn/recur.h"
+#include "kernels/nn/recurrent/recur.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* Group norms and bounds, against their formulas in double precision. */
 #include <math.h>
 
-#include "kernels/nn/bounds.h"
-#include "kernels/nn/group_norm.h"
+#include "kernels/nn/norm/group_norm.h"
+#include "kernels/nn/quantised/bounds.h"
 #include "tests/unit/harness/op.h"
 
 typedef struct layout {

@@ -6,9 +6,9 @@
  */
 #include <math.h>
 
-#include "kernels/nn/gemm/epilogue_vector.h"
-#include "kernels/nn/normalise.h"
+#include "kernels/nn/norm/normalise.h"
 #include "kernels/simd/vector_folds.h"
+#include "kernels/simd/vector_math.h"
 
 /* A group of rows this long stays in L1. */
 #define SHORT_ROW 512
@@ -23,14 +23,9 @@ typedef struct sums {
     double distances, squares;
 } sums;
 
-GRUN_INLINE grun_vf32 add(grun_vf32 a, grun_vf32 b)
-{
-    return a + b;
-}
-
 GRUN_INLINE float total(const grun_vf32 *chains)
 {
-    return grun_vfold((chains[0] + chains[1]) + (chains[2] + chains[3]), add);
+    return grun_vfold((chains[0] + chains[1]) + (chains[2] + chains[3]), grun_vadd);
 }
 
 /* Inlining drops whichever sum the caller ignores. */
@@ -126,8 +121,8 @@ GRUN_INLINE means means_about(const float *x, size_t count, size_t length, grun_
             squares[first + k] = chains[k].squares;
         }
     }
-    return (means){ grun_vfold_each(distances, add) / (float)length,
-                    grun_vfold_each(squares, add) / (float)length };
+    return (means){ grun_vfold_each(distances, grun_vadd) / (float)length,
+                    grun_vfold_each(squares, grun_vadd) / (float)length };
 }
 
 /* Those of a row in each lane. */

@@ -1,5 +1,5 @@
 /* The gates of each kind of cell, in one pass. */
-#include "kernels/nn/gates.h"
+#include "kernels/nn/recurrent/gates.h"
 #include "kernels/simd/vector_math.h"
 
 enum {

@@ -1,5 +1,5 @@
 /* Each thread widens a range of its own, and the ends of those are then taken together. */
-#include "kernels/nn/bounds.h"
+#include "kernels/nn/quantised/bounds.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
  * a decoder's step, read the keys and values where they lie.
  *
  * A block skips the last keys if its mask hides them, and they could not change a bit of it. */
-#include "kernels/nn/attention.h"
+#include "kernels/nn/attention/attention.h"
 
 #include <math.h>
 #include <string.h>
@@ -18,7 +18,6 @@
 #define BLOCK_ROWS 24 /* whole tiles, of either height */
 #define MOST_ITEM_BLOCKS 32
 #define ITEMS_PER_THREAD 4
-#define LINE_FLOATS (GRUN_ALIGNMENT / sizeof(float))
 
 /* Operands within these give scores that stay far from GRUN_HIDING_TERM. */
 #define MOST_SQUARES 1e20F
@@ -387,21 +386,20 @@ static void plan_product(grun_gemm both[2], const params *p, size_t a_stride, gr
 
 static void plan_blocks(params *p)
 {
-    /* An odd number of cache lines spreads the rows over the cache's sets. */
-    p->score_stride = (GRUN_CEIL_DIV(p->keys, LINE_FLOATS) | 1) * LINE_FLOATS;
+    p->score_stride = grun_odd_lines(p->keys);
     p->keys_at = p->values_at = GRUN_MIN(p->queries, BLOCK_ROWS) * p->score_stride;
     p->packs = p->queries > FEW_QUERIES && p->depth > 1;
     if (p->packs) {
         plan_product(p->scoring, p, row_stride(p, GRUN_QUERIES),
                      (grun_panels){ 1, p->depth, p->keys, 0, 1, row_stride(p, GRUN_KEYS) });
-        p->values_at += GRUN_ROUND_UP(grun_panels_floats(&p->scoring->b), LINE_FLOATS);
+        p->values_at += GRUN_ROUND_UP(grun_panels_floats(&p->scoring->b), GRUN_LINE_FLOATS);
     }
     plan_product(p->mixing, p, p->score_stride,
                  (grun_panels){ 1, p->keys, p->width, 0, row_stride(p, GRUN_VALUES), 1 });
     size_t value_floats =
         p->packs ? grun_panels_floats(&p->mixing->b)
                  : GRUN_MAX(p->mixing[0].scratch_bytes, p->mixing[1].scratch_bytes) / sizeof(float);
-    p->scratch_floats = p->values_at + GRUN_ROUND_UP(value_floats, LINE_FLOATS);
+    p->scratch_floats = p->values_at + GRUN_ROUND_UP(value_floats, GRUN_LINE_FLOATS);
 }
 
 /* Each stretch packs again, so a head is parted only as far as the threads need. */
@@ -415,8 +413,8 @@ static void plan_items(params *p, size_t threads)
     p->stretch_rows = GRUN_CEIL_DIV(blocks, parts) * BLOCK_ROWS;
     p->stretches = GRUN_CEIL_DIV(p->queries, p->stretch_rows);
     size_t rows = GRUN_MAX(GRUN_MIN(p->queries, p->stretch_rows), GRUN_TILE_ROWS);
-    p->grain = grun_product_grain((size_t)grun_product_flops(rows * p->keys, p->depth + p->width) /
-                                  (2 * LINE_FLOATS));
+    p->grain = grun_grain((size_t)grun_product_flops(rows * p->keys, p->depth + p->width) /
+                          (2 * GRUN_LINE_FLOATS));
 }
 
 static grun_status prepare(grun_prepare *op, grun_error *err)

@@ -1,7 +1,7 @@
 /* Widening a range until it holds some floats. */
 #include <math.h>
 
-#include "kernels/nn/bounds.h"
+#include "kernels/nn/quantised/bounds.h"
 #include "kernels/simd/vector_folds.h"
 
 typedef struct chain {

@@ -1,7 +1,6 @@
 /* An item of work is one head, so that a thread tends to meet the heads that it has just made. */
-#include "kernels/nn/rotary.h"
+#include "kernels/nn/attention/rotary.h"
 
-#include "kernels/nn/gemm/product.h"
 #include "kernels/pool.h"
 
 #define INPUTS 3
@@ -88,7 +87,7 @@ static grun_status prepare(grun_prepare *op, grun_error *err)
                 p->strides[i][axis] = (size_t)grun_shape_span(shape, own + 1, RANK);
         }
     }
-    p->grain = grun_product_grain(p->dims[LENGTH] * p->dims[SIZE]);
+    p->grain = grun_grain(p->dims[LENGTH] * p->dims[SIZE]);
     op->kernel = kernel;
     return GRUN_OK;
 }

@@ -3,13 +3,12 @@
  * Channels-first, a group is one row. Channels-last, it takes three steps: summing each channel
  * over blocks of pixels, combining those sums for each group, and writing. A block's sums are of
  * the distances from its first pixel, so a large mean costs no digits. */
-#include "kernels/nn/group_norm.h"
+#include "kernels/nn/norm/group_norm.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-#include "kernels/nn/gemm/product.h"
-#include "kernels/nn/normalise.h"
+#include "kernels/nn/norm/normalise.h"
 #include "kernels/pool.h"
 
 #define BLOCK_PIXELS 128
@@ -89,7 +88,7 @@ static grun_status planes_kernel(const grun_args *args, grun_error *err)
 {
     (void)err;
     const params *p = args->params;
-    grun_parallel_for(args->stop, p->images * p->groups, grun_product_grain(p->width * p->pixels),
+    grun_parallel_for(args->stop, p->images * p->groups, grun_grain(p->width * p->pixels),
                       normalise_planes, (void *)args);
     return GRUN_OK;
 }
@@ -180,10 +179,10 @@ static grun_status pixels_kernel(const grun_args *args, grun_error *err)
 {
     const params *p = args->params;
     size_t blocks = p->images * p->blocks;
-    size_t grain = grun_product_grain(GRUN_MIN(BLOCK_PIXELS, p->pixels) * p->channels / 2);
+    size_t grain = grun_grain(GRUN_MIN(BLOCK_PIXELS, p->pixels) * p->channels / 2);
     grun_parallel_for(args->stop, blocks, grain, sum_blocks, (void *)args);
     GRUN_TRY(grun_stop_check(args->stop, err));
-    grun_parallel_for(args->stop, p->images * p->groups, grun_product_grain(p->blocks * p->width),
+    grun_parallel_for(args->stop, p->images * p->groups, grun_grain(p->blocks * p->width),
                       combine_groups, (void *)args);
     GRUN_TRY(grun_stop_check(args->stop, err));
     grun_parallel_for(args->stop, blocks, grain, write_blocks, (void *)args);

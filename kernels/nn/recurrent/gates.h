@@ -1,7 +1,7 @@
 /* The vector code of recurrent cells: from the sums that enter the gates to the next states. */
 #pragma once
 
-#include "kernels/nn/recur.h"
+#include "kernels/nn/recurrent/recur.h"
 #include "kernels/simd/isa.h"
 
 /* Some units of one row. A gate's sum has two parts, each in the order of grun_cell_gates(). */

@@ -1,5 +1,5 @@
 /* Turns each element of a row's first half together with its partner in the second. */
-#include "kernels/nn/rotary.h"
+#include "kernels/nn/attention/rotary.h"
 #include "kernels/simd/vector.h"
 
 static void row(float *to, const float *x, const float *cosines, const float *sines, size_t half)

@@ -3,13 +3,13 @@
  *
  * Threads take ways and groups of rows, which need not wait for each other. If the weights are too
  * large for one core's cache, they take panels instead, the same at every step. */
-#include "kernels/nn/recur.h"
+#include "kernels/nn/recurrent/recur.h"
 
 #include <string.h>
 
 #include "kernels/derived.h"
-#include "kernels/nn/gates.h"
 #include "kernels/nn/gemm/panels.h"
+#include "kernels/nn/recurrent/gates.h"
 #include "kernels/pool.h"
 
 #define CACHED_BYTES (512 << 10)
@@ -316,11 +316,9 @@ static void run_groups(void *context, size_t begin, size_t end, int thread)
     (void)thread;
     const grun_args *args = context;
     const params *p = args->params;
-    size_t share = p->rows / p->groups, longer = p->rows % p->groups;
     for (size_t item = begin; item < end; item++) {
-        size_t group = item % p->groups;
-        run_rows(args, item / p->groups, group * share + GRUN_MIN(group, longer),
-                 share + (group < longer));
+        grun_portion rows = grun_portion_of(p->rows, p->groups, item % p->groups);
+        run_rows(args, item / p->groups, rows.first, rows.count);
     }
 }
 
@@ -354,7 +352,7 @@ static void share_out(params *p)
         p->groups = GRUN_MIN(GRUN_ROUND_UP(p->groups, GRUN_CEIL_DIV(threads, ways)), p->rows);
 
     size_t step = p->rows / p->groups * weight_bytes / sizeof(float) / p->weights.code->lanes;
-    p->group_grain = by_panels ? p->groups : grun_product_grain(step * p->steps);
+    p->group_grain = by_panels ? p->groups : grun_grain(step * p->steps);
     p->panels = GRUN_CEIL_DIV(p->units, p->weights.width);
     p->panel_grain = GRUN_CEIL_DIV(STEP_PIECE_OPERATIONS, step / p->panels);
     if (p->rows == p->groups)

@@ -1,10 +1,9 @@
 /* Normalising rows. The float32 loop is in normalise_vector.c. */
-#include "kernels/nn/normalise.h"
+#include "kernels/nn/norm/normalise.h"
 
 #include <math.h>
 
 #include "kernels/array/operands.h"
-#include "kernels/nn/gemm/product.h"
 #include "kernels/pool.h"
 
 #define GROUP_ROWS 16 /* the most that the float32 loop takes together */
@@ -98,7 +97,7 @@ static grun_status prepare(grun_prepare *op, grun_error *err)
     p->rows = (grun_norm_rows){ (size_t)grun_shape_count(&row), attrs->epsilon, attrs->centres };
     p->count = (size_t)grun_shape_count(&x->shape) / p->rows.length;
     p->row_bytes = p->rows.length * grun_dtype_bytes(x->dtype);
-    p->grain = grun_product_grain(p->rows.length);
+    p->grain = grun_grain(p->rows.length);
     p->grain -= p->grain > GROUP_ROWS ? p->grain % GROUP_ROWS : 0;
     p->scale = attrs->has_scale && op->inputs > 1;
     p->bias = op->inputs - 1 > p->scale ? op->inputs - 1 : 0;

@@ -1,16 +1,11 @@
 /* The steps of attention between its two products, on rows of scores that are in cache. */
-#include "kernels/nn/attention.h"
-#include "kernels/nn/gemm/epilogue_vector.h"
+#include "kernels/nn/attention/attention.h"
+#include "kernels/simd/vector_activations.h"
 
 /* A weight below 2 to this power is 0, so that its products are not slow subnormals. */
 #define LEAST_POWER (-100.0F)
 /* Rows go in groups, whose chains of dependent steps overlap. */
 #define GROUP 4
-
-GRUN_INLINE grun_vf32 add(grun_vf32 a, grun_vf32 b)
-{
-    return a + b;
-}
 
 /* `lanes` scores of a row, masked by the elements from `at` on. */
 GRUN_INLINE grun_vf32 masked(grun_vf32 x, float scale, const grun_mask_rows *mask, size_t at,
@@ -101,7 +96,7 @@ GRUN_INLINE void weigh_rows(grun_scores s, const float *peaks, float *gains, siz
         }
     }
     GRUN_UNROLLED (r, rows)
-        gains[first + r] = 1 / grun_vfold(totals[r], add);
+        gains[first + r] = 1 / grun_vfold(totals[r], grun_vadd);
 }
 
 static void weigh(const grun_scores *scores, const float *peaks, float *gains)
@@ -133,7 +128,7 @@ static bool hides(const grun_mask_rows *mask, size_t rows, size_t begin, size_t 
             x = grun_vselect(x <= GRUN_HIDING_TERM, zero, one);
             seen += lanes < GRUN_LANES ? grun_vselect(grun_vfirst(lanes), x, zero) : x;
         });
-        if (grun_vfold(seen, add) > 0)
+        if (grun_vfold(seen, grun_vadd) > 0)
             return false;
     }
     return true;
@@ -150,7 +145,7 @@ static float sum_squares(const float *from, size_t stride, size_t rows, size_t c
         });
         total += sum;
     }
-    return grun_vfold(total, add);
+    return grun_vfold(total, grun_vadd);
 }
 
 const grun_attending GRUN_SIMD(grun_attending_code) = { mask, weigh, amplify, hides, sum_squares };

@@ -1,0 +1,2 @@
+kernel_sources += files('attention.c', 'rotary.c')
+vector_sources += files('attention_vector.c', 'rotary_vector.c')

@@ -1,0 +1,2 @@
+kernel_sources += files('recur.c')
+vector_sources += files('gates_vector.c')
