@@ -1,7 +1,6 @@
 /* Runs in the background: each is a blocking run on a thread of its own. */
 #include "client/client.h"
-#include "client/transport/thread.h"
-#include "common/stop.h"
+#include "common/thread.h"
 
 struct grun_future {
     grun_session *session;
@@ -72,7 +71,7 @@ grun_status grun_session_start(grun_session *session, const grun_feed *feeds, si
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
     };
-    GRUN_TRY(grun_thread_start(&future->thread, run, future, err));
+    GRUN_TRY(grun_thread_start(&future->thread, NULL, run, future, err));
     *out = GRUN_MOVE(future);
     return GRUN_OK;
 }
@@ -80,10 +79,10 @@ grun_status grun_session_start(grun_session *session, const grun_feed *feeds, si
 bool grun_future_wait(grun_future *future, int64_t timeout_ms)
 {
     int64_t end_ms = grun_now_ns() / 1000000 + GRUN_MIN(GRUN_MAX(timeout_ms, 0), INT64_MAX / 2);
-    struct timespec end = { end_ms / 1000, end_ms % 1000 * 1000000 };
     pthread_mutex_lock(&future->lock);
-    for (int late = 0; !future->done && !late;)
-        late = pthread_cond_clockwait(&future->changed, &future->lock, CLOCK_MONOTONIC, &end);
+    while (!future->done &&
+           grun_cond_wait_until(&future->changed, &future->lock, grun_at_ms(end_ms)))
+        continue;
     bool done = future->done;
     pthread_mutex_unlock(&future->lock);
     return done;

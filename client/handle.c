@@ -151,12 +151,7 @@ grun_status grun_handle_read(const grun_handle *handle, const grun_call_options 
     GRUN_TRY(grun_client_begin_at(handle->client, handle->id, options, &exchange, err));
     GRUN_SCOPED(grun_tensor) tensor = { 0 };
     GRUN_TRY(grun_download(&exchange, handle->id, false, NULL, &tensor, err));
-    GRUN_AUTO(grun_result) result = NULL;
-    GRUN_TRY(grun_result_new(&result, err));
-    result->kind = GRUN_KIND_ARRAY;
-    GRUN_TRY(grun_result_hold(result, &tensor, &result->array, err));
-    *out = GRUN_MOVE(result);
-    return GRUN_OK;
+    return grun_result_of_tensor(&tensor, out, err);
 }
 
 grun_status grun_handle_delete(grun_client *client, const char *id_or_name,

@@ -1,7 +1,7 @@
 /* Finding and reading the files of a model that is to be uploaded. */
 #pragma once
 
-#include "client/transport/channel.h"
+#include "client/transport/exchange.h"
 #include "common/formats.h"
 #include "common/map.h"
 #include "common/vec.h"

@@ -9,15 +9,14 @@ static char *or_empty(const char *text)
 static grun_status write_links(const grun_step_spec *step, grun_arena *arena,
                                Graphrun__PipelineStep *out, grun_error *err)
 {
-    out->links = GRUN_ARENA_NEW(arena, Graphrun__PipelineStep__Link *, step->link_count);
+    out->links =
+        grun_messages_new(arena, &graphrun__pipeline_step__link__descriptor, step->link_count);
+    if (!out->links)
+        return grun_no_memory(err, "the pipeline");
+    out->n_links = step->link_count;
     for (size_t i = 0; i < step->link_count; i++) {
-        Graphrun__PipelineStep__Link *link =
-            grun_message_new(arena, &graphrun__pipeline_step__link__descriptor);
-        if (!out->links || !link)
-            return grun_no_memory(err, "the pipeline");
-        link->name = or_empty(step->links[i].name);
-        link->source = or_empty(step->links[i].source);
-        out->links[out->n_links++] = link;
+        out->links[i]->name = or_empty(step->links[i].name);
+        out->links[i]->source = or_empty(step->links[i].source);
     }
     return GRUN_OK;
 }
@@ -31,13 +30,11 @@ grun_status grun_client_run_pipeline(grun_client *client, const grun_step_spec *
         return grun_invalid(err, "a pipeline needs a step");
     GRUN_SCOPED(grun_arena) arena = { 0 };
     grun_run_subject subject = { client, "", .step_count = step_count };
-    subject.steps = GRUN_ARENA_NEW(&arena, Graphrun__PipelineStep *, step_count);
+    subject.steps = grun_messages_new(&arena, &graphrun__pipeline_step__descriptor, step_count);
+    if (!subject.steps)
+        return grun_no_memory(err, "the pipeline");
     for (size_t i = 0; i < step_count; i++) {
-        Graphrun__PipelineStep *step =
-            grun_message_new(&arena, &graphrun__pipeline_step__descriptor);
-        if (!subject.steps || !step)
-            return grun_no_memory(err, "the pipeline");
-        subject.steps[i] = step;
+        Graphrun__PipelineStep *step = subject.steps[i];
         step->name = or_empty(steps[i].name);
         step->model = or_empty(steps[i].model);
         step->version = or_empty(steps[i].version);

@@ -34,6 +34,16 @@ grun_status grun_result_hold(grun_result *root, const grun_tensor *tensor, grun_
     return GRUN_OK;
 }
 
+grun_status grun_result_of_tensor(const grun_tensor *tensor, grun_result **out, grun_error *err)
+{
+    GRUN_AUTO(grun_result) result = NULL;
+    GRUN_TRY(grun_result_new(&result, err));
+    result->kind = GRUN_KIND_ARRAY;
+    GRUN_TRY(grun_result_hold(result, tensor, &result->array, err));
+    *out = GRUN_MOVE(result);
+    return GRUN_OK;
+}
+
 static void drop_handle(void *leaf)
 {
     grun_handle_unref(GRUN_MOVE(((grun_result *)leaf)->handle));

@@ -8,6 +8,10 @@ GRUN_DEFINE_AUTO(grun_result, grun_result_free)
 /* A root that is all zeros. */
 GRUN_MUST_CHECK grun_status grun_result_new(grun_result **out, grun_error *err);
 
+/* A result that is one array, with a reference to `tensor`. */
+GRUN_MUST_CHECK grun_status grun_result_of_tensor(const grun_tensor *tensor, grun_result **out,
+                                                  grun_error *err);
+
 /* For all that the tree points to. */
 grun_arena *grun_result_arena(grun_result *root);
 

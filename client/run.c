@@ -82,7 +82,7 @@ static grun_status place_feed(run *self, const grun_feed *feed, size_t *room_byt
 
 static grun_status add_feeds(run *self, const grun_feed *feeds, size_t count, grun_error *err)
 {
-    Graphrun__Feed **messages = GRUN_ARENA_NEW(&self->arena, Graphrun__Feed *, count);
+    Graphrun__Feed **messages = grun_messages_new(&self->arena, &graphrun__feed__descriptor, count);
     grun_tensor *views = GRUN_ARENA_NEW(&self->arena, grun_tensor, count);
     if (!messages || !views)
         return grun_no_memory(err, "the feeds");
@@ -91,9 +91,6 @@ static grun_status add_feeds(run *self, const grun_feed *feeds, size_t count, gr
     for (size_t i = 0; i < count; i++) {
         if (!feeds[i].name)
             return grun_invalid(err, "feed %zu has no name", i);
-        messages[i] = grun_message_new(&self->arena, &graphrun__feed__descriptor);
-        if (!messages[i])
-            return grun_no_memory(err, "the feeds");
         messages[i]->name = (char *)feeds[i].name;
         if (place_feed(self, &feeds[i], &room_bytes, messages[i], &views[i], err) != GRUN_OK)
             return grun_error_prefix(err, "feed \"%s\"", feeds[i].name);

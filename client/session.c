@@ -310,7 +310,7 @@ grun_status grun_session_begin(grun_session *session, const grun_call_options *o
 {
     GRUN_TRY(grun_client_begin(session->client, options, out, err));
     out->place = session->place;
-    const grun_source *source = &session->source;
+    const grun_node_source *source = &session->source;
     return source->refresh ? source->refresh(source->context, session, options, err) : GRUN_OK;
 }
 

@@ -4,18 +4,18 @@
 #include "client/client.h"
 
 /* Where a session's new nodes come from. */
-typedef struct grun_source {
+typedef struct grun_node_source {
     /* Extends the session with whatever it lacks. Called, perhaps by several threads at once,
      * before every use of the session's graph. */
     grun_status (*refresh)(void *context, grun_session *session, const grun_call_options *options,
                            grun_error *err);
     void (*detach)(void *context); /* called when the session closes */
     void *context;
-} grun_source;
+} grun_node_source;
 
 struct grun_session {
     grun_client *client;
-    grun_source source; /* all zeros for a graph that was loaded */
+    grun_node_source source; /* all zeros for a graph that was loaded */
 
     grun_place place;
 

@@ -29,15 +29,12 @@ static grun_status encode_dict(const grun_fetch *fetch, int depth, grun_arena *a
 {
     Graphrun__Fetch__Dict *dict = grun_message_new(arena, &graphrun__fetch__dict__descriptor);
     Graphrun__Fetch__Entry **entries =
-        GRUN_ARENA_NEW(arena, Graphrun__Fetch__Entry *, fetch->count);
+        grun_messages_new(arena, &graphrun__fetch__entry__descriptor, fetch->count);
     if (!dict || !entries)
         return grun_no_memory(err, "the fetches");
     for (size_t i = 0; i < fetch->count; i++) {
         if (!fetch->items[i].key)
             return grun_invalid(err, "item %zu of a dict of fetches has no key", i);
-        entries[i] = grun_message_new(arena, &graphrun__fetch__entry__descriptor);
-        if (!entries[i])
-            return grun_no_memory(err, "the fetches");
         entries[i]->key = (char *)fetch->items[i].key;
         GRUN_TRY(encode(&fetch->items[i], depth + 1, arena, &entries[i]->value, err));
     }

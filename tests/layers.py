@@ -26,6 +26,17 @@ MAY_INCLUDE = {
     "client/examples/": [],
 }
 DIALECT = re.compile(r"server/dialects/(\w+)/")
+# The folders of server/api/ that each may include, besides the files at its top.
+API_PART = re.compile(r"server/api/(?:(\w+)/)?")
+API_MAY_INCLUDE: dict[str | None, list[str]] = {
+    "grpc": ["access"],
+    "native": ["grpc"],
+    "master": ["grpc"],
+    "kserve": ["grpc"],
+    "serving": ["grpc", "models"],
+    "http": ["access", "kserve", "serving"],
+    "operations": ["grpc", "http"],
+}
 INCLUDE = re.compile(r'#\s*include "((?:client|common|kernels|proto|server|tests)/.*)"')
 
 
@@ -42,6 +53,10 @@ def fault_of(path: str, included: str) -> str | None:
     ours, theirs = DIALECT.match(path), DIALECT.match(included)
     if ours and theirs and ours[1] != theirs[1]:
         return f"one dialect may not include another's {included}"
+    ours, theirs = API_PART.match(path), API_PART.match(included)
+    if ours and theirs and ours[1] != "daemon":
+        allowed = [None, ours[1], *API_MAY_INCLUDE.get(ours[1], [])]
+        return None if theirs[1] in allowed else f"{ours[0]} may not include {included}"
     return None
 
 

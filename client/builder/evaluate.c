@@ -58,7 +58,7 @@ static grun_status wish_for_referenced(run *self, grun_record *record, grun_erro
     return GRUN_OK;
 }
 
-static grun_status feed_leaf(run *self, const grun_leaf *leaf, grun_error *err)
+static grun_status feed_leaf(run *self, const grun_trace_leaf *leaf, grun_error *err)
 {
     grun_output *output = leaf->output;
     grun_feed feed = { leaf->alias.text, .handle = output->handle };
@@ -227,13 +227,8 @@ grun_status grun_output_read(grun_output *output, const grun_call_options *optio
 
     /* A copy, since bindings hand out a result's elements as an array that can be written. */
     GRUN_SCOPED(grun_tensor) copy = { 0 };
-    GRUN_AUTO(grun_result) result = NULL;
     GRUN_TRY(grun_tensor_copy(&copy, &view, err));
-    GRUN_TRY(grun_result_new(&result, err));
-    result->kind = GRUN_KIND_ARRAY;
-    GRUN_TRY(grun_result_hold(result, &copy, &result->array, err));
-    *out = GRUN_MOVE(result);
-    return GRUN_OK;
+    return grun_result_of_tensor(&copy, out, err);
 }
 
 grun_status grun_output_keep(grun_output *output, const grun_call_options *options,
@@ -291,7 +286,7 @@ static grun_status ask_about_pending(grun_output *output, const grun_call_option
     GRUN_TRY(grun_trace_finish(&trace, err));
     GRUN_SCOPED_VEC GRUN_VEC(grun_spec) inputs = { 0 };
     for (size_t i = 0; i < trace.leaves.count; i++) {
-        const grun_leaf *leaf = &trace.leaves.items[i];
+        const grun_trace_leaf *leaf = &trace.leaves.items[i];
         if (leaf->fed)
             GRUN_TRY(GRUN_PUSH(&inputs, known_spec(leaf->output, leaf->alias.text), err));
     }

@@ -145,6 +145,6 @@ grun_status grun_builder_session(grun_builder *builder, const grun_call_options 
     options = grun_builder_options(builder, options);
     GRUN_TRY(grun_session_load(builder->client, NULL, 0, options, out, err));
     *self = (follower){ grun_builder_ref(builder), PTHREAD_MUTEX_INITIALIZER };
-    (*out)->source = (grun_source){ refresh, detach, GRUN_MOVE(self) };
+    (*out)->source = (grun_node_source){ refresh, detach, GRUN_MOVE(self) };
     return GRUN_OK;
 }

@@ -6,9 +6,9 @@
 
 #include "client/array.h"
 #include "common/rpc/tensorflow.h"
+#include "common/varint.h"
 
 #define PRODUCER 1205 /* TensorFlow 2.10 */
-#define VARINT_BYTES 10
 
 /* The fields of proto/tensorflow/graph.proto. */
 enum {
@@ -69,7 +69,7 @@ static size_t store_varint(char *to, uint64_t number)
 
 static void put_head(grun_graphdef *def, int field, int wire_type, uint64_t number)
 {
-    if (!has_room(def, 1 + VARINT_BYTES))
+    if (!has_room(def, 1 + GRUN_MAX_VARINT_BYTES))
         return;
     char *end = def->bytes.items + def->bytes.count;
     *end = (char)(field << 3 | wire_type);
@@ -102,9 +102,9 @@ static size_t begin_message(grun_graphdef *def, int field)
 
 static void end_message(grun_graphdef *def, size_t start)
 {
-    if (!has_room(def, VARINT_BYTES))
+    if (!has_room(def, GRUN_MAX_VARINT_BYTES))
         return;
-    char head[VARINT_BYTES], *body = def->bytes.items + start;
+    char head[GRUN_MAX_VARINT_BYTES], *body = def->bytes.items + start;
     size_t body_bytes = def->bytes.count - start, extra = store_varint(head, body_bytes) - 1;
     if (extra) {
         memmove(body + extra, body, body_bytes);

@@ -82,7 +82,7 @@ static grun_status add_leaf(grun_trace *trace, grun_output *output, grun_error *
 {
     if (output->visit.trace == trace->number)
         return GRUN_OK;
-    grun_leaf leaf = { output, .fed = true };
+    grun_trace_leaf leaf = { output, .fed = true };
     put_node_name(leaf.alias.text, LEAF, trace->leaves.count);
     GRUN_TRY(GRUN_PUSH(&trace->leaves, leaf, err));
     grun_output_hold(output);
@@ -139,7 +139,7 @@ static grun_status choose_constants(grun_trace *trace, grun_error *err)
 {
     grun_habit *habits = NULL;
     for (size_t i = 0; i < trace->leaves.count; i++) {
-        grun_leaf *leaf = &trace->leaves.items[i];
+        grun_trace_leaf *leaf = &trace->leaves.items[i];
         if (!is_steering_constant(leaf->output))
             continue;
         if (!habits && !trace->for_shapes)
@@ -150,7 +150,7 @@ static grun_status choose_constants(grun_trace *trace, grun_error *err)
     return GRUN_OK;
 }
 
-static void write_leaf(grun_graphdef *graph, const grun_leaf *leaf)
+static void write_leaf(grun_graphdef *graph, const grun_trace_leaf *leaf)
 {
     const char *op = leaf->fed ? "Placeholder" : "Const";
     size_t mark = grun_graphdef_begin_node(graph, leaf->alias.text, op);

@@ -12,18 +12,18 @@ typedef struct grun_alias {
     char text[32];
 } grun_alias;
 
-typedef struct grun_leaf {
+typedef struct grun_trace_leaf {
     grun_output *output;
     bool fed; /* or else it is a constant of the graph */
     grun_alias alias;
-} grun_leaf;
+} grun_trace_leaf;
 
 typedef struct grun_trace {
     grun_builder *builder;
     uint64_t number;
     bool for_shapes; /* a known shape will then do in place of a value */
     GRUN_VEC(grun_record *) ops;
-    GRUN_VEC(grun_leaf) leaves; /* the values that the ops start from */
+    GRUN_VEC(grun_trace_leaf) leaves; /* the values that the ops start from */
     grun_graphdef graph;
 } grun_trace;
 

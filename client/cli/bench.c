@@ -1,10 +1,9 @@
 /* graphrun bench: the latency and throughput of a run, as a client sees them. */
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "client/cli/feeds.h"
+#include "common/thread.h"
 
 typedef GRUN_VEC(int64_t) latencies; /* in nanoseconds */
 
@@ -35,10 +34,10 @@ static grun_status call_until_end(caller *self, grun_error *err)
     int64_t done_ns;
     do {
         GRUN_AUTO(grun_result) results = NULL;
-        int64_t start_ns = grun_cli_now_ns();
+        int64_t start_ns = grun_now_ns();
         GRUN_TRY(
             grun_request_run(shared->cli, shared->request, &shared->cli->calls, &results, err));
-        done_ns = grun_cli_now_ns();
+        done_ns = grun_now_ns();
         GRUN_TRY(GRUN_PUSH(&self->times, done_ns - start_ns, err));
     } while (done_ns < shared->end_ns && !shared->failed);
     return GRUN_OK;
@@ -69,18 +68,15 @@ static grun_status measure(bench *self, size_t concurrency, latencies *out)
     size_t started = 0;
     for (; started < concurrency; started++) {
         callers[started].shared = self;
-        int failure =
-            pthread_create(&callers[started].thread, NULL, caller_main, &callers[started]);
-        if (failure) {
-            grun_error_set(&err, GRUN_RESOURCE_EXHAUSTED, "starting a thread: %s",
-                           strerror(failure));
+        if (grun_thread_start(&callers[started].thread, NULL, caller_main, &callers[started],
+                              &err) != GRUN_OK) {
             give_up(self, &err);
             break;
         }
     }
     for (size_t i = 0; i < started; i++)
         pthread_join(callers[i].thread, NULL);
-    self->end_ns = grun_cli_now_ns();
+    self->end_ns = grun_now_ns();
     for (size_t i = 0; i < started; i++) {
         if (append(out, &callers[i].times, &err) != GRUN_OK)
             give_up(self, &err);
@@ -131,7 +127,7 @@ static grun_status run(grun_cli *cli, grun_error *err)
     GRUN_TRY(grun_request_open(cli, &request, err));
     GRUN_TRY(grun_request_warm_up(cli, &request, err));
 
-    int64_t start_ns = grun_cli_now_ns();
+    int64_t start_ns = grun_now_ns();
     bench self = { cli, &request, start_ns + cli->options.duration_ms * 1000000, .err = err };
     GRUN_SCOPED_VEC latencies times = { 0 };
     GRUN_TRY(measure(&self, (size_t)cli->options.concurrency, &times));

@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "common/id.h"
@@ -124,11 +123,4 @@ void grun_cli_clear(grun_cli *cli)
     grun_cli_disconnect(cli);
     grun_arena_clear(&cli->arena);
     grun_options_clear(&cli->options);
-}
-
-int64_t grun_cli_now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000 + now.tv_nsec;
 }

@@ -46,5 +46,3 @@ void grun_cli_disconnect(grun_cli *cli);
 
 /* The signal that was held back, or 0. Thread-safe. */
 int grun_cli_signal(void);
-
-int64_t grun_cli_now_ns(void);

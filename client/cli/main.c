@@ -17,7 +17,8 @@ static void print_help(FILE *file)
           file);
     for (size_t i = 0; i < GRUN_COUNT(commands); i++)
         fprintf(file, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
-    fputs("\nA MODEL is a GraphDef, a SavedModel's folder, or model:NAME on a --server.\n"
+    fputs("\nA MODEL is an ONNX file, a GraphDef, a SavedModel's folder, a TF.js model.json,\n"
+          "or model:NAME on a --server.\n"
           "\nFor example:\n"
           "  graphrun run model.pb --feed x=x.npy --fetch y\n\n"
           "`graphrun COMMAND --help` says more.\n",

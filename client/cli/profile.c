@@ -5,6 +5,7 @@
 #include "client/cli/feeds.h"
 #include "client/cli/files.h"
 #include "common/map.h"
+#include "common/stop.h"
 
 #define NS_PER_US 1000.0
 
@@ -71,9 +72,9 @@ static grun_status time_run(grun_cli *cli, const grun_request *request, int64_t 
     grun_call_options options = cli->calls;
     options.profile = true;
     GRUN_AUTO(grun_result) results = NULL;
-    int64_t start_ns = grun_cli_now_ns();
+    int64_t start_ns = grun_now_ns();
     GRUN_TRY(grun_request_run(cli, request, &options, &results, err));
-    int64_t call_ns = grun_cli_now_ns() - start_ns;
+    int64_t call_ns = grun_now_ns() - start_ns;
 
     size_t count;
     const grun_step_info *steps = grun_result_steps(results, &count);

@@ -1,15 +1,14 @@
 /* Telling what kind of value a word stands for, and reading it. */
 #include "client/cli/source.h"
 
-#include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "client/cli/archive.h"
 #include "client/cli/files.h"
+#include "common/encoding.h"
 
 #define ARCHIVE ".npz"
-#define UTF8_MARK "\xef\xbb\xbf"
 
 static bool ends_with(const char *text, const char *suffix)
 {
@@ -61,27 +60,6 @@ static grun_status parse_json(const char *text, size_t size_bytes, grun_arena *a
     return GRUN_OK;
 }
 
-/* Windows PowerShell saves text as UTF-16. */
-static grun_status from_utf16(grun_bytes *text, grun_error *err)
-{
-    GRUN_SCOPED(grun_bytes) wide = GRUN_MOVE(*text);
-    GRUN_TRY(GRUN_RESERVE(text, 2 * wide.count, err));
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    if ((intptr_t)converter == -1)
-        return grun_fail(err, GRUN_INTERNAL, "converting text: %m");
-    char *from = wide.items, *to = text->items;
-    size_t from_bytes = wide.count, to_bytes = text->capacity;
-    iconv(converter, &from, &from_bytes, &to, &to_bytes);
-    iconv_close(converter);
-    text->count = text->capacity - to_bytes;
-    return from_bytes ? grun_invalid(err, "the file is not valid UTF-16") : GRUN_OK;
-}
-
-static bool starts_with(const grun_bytes *text, const char *mark)
-{
-    return text->count >= strlen(mark) && memcmp(text->items, mark, strlen(mark)) == 0;
-}
-
 static grun_status read_json(FILE *file, grun_arena *arena, const json_t **out, grun_error *err)
 {
     GRUN_SCOPED(grun_bytes) text = { 0 };
@@ -91,10 +69,10 @@ static grun_status read_json(FILE *file, grun_arena *arena, const json_t **out, 
         if (ferror(file))
             return grun_invalid(err, "%m");
     } while (!feof(file));
-    if (starts_with(&text, "\xff\xfe") || starts_with(&text, "\xfe\xff"))
-        GRUN_TRY(from_utf16(&text, err));
-    size_t skipped = starts_with(&text, UTF8_MARK) ? strlen(UTF8_MARK) : 0;
-    return parse_json(text.items + skipped, text.count - skipped, arena, out, err);
+    GRUN_SCOPED(grun_bytes) converted = { 0 };
+    grun_string plain = { text.items, text.count };
+    GRUN_TRY(grun_text_normalise(&plain, &converted, err));
+    return parse_json(plain.data, plain.size, arena, out, err);
 }
 
 /* All but archives and handles. */

@@ -172,8 +172,7 @@ BINARY(bit_xor, is_logical(x, y) ? "NotEqual" : "BitwiseXor")
 static PyObject *true_divide(PyObject *x, PyObject *y)
 {
     PyObject *self = py_is_tensor(x) ? x : y;
-    bool integers = dtype_of(self) >= GRUN_I8 && dtype_of(self) <= GRUN_U64;
-    if (integers && is_operand(x) && is_operand(y))
+    if (grun_dtype_is_integer(dtype_of(self)) && is_operand(x) && is_operand(y))
         return PyObject_CallMethod((PyObject *)builder_of(self), "divide", "OO", x, y);
     return binary("RealDiv", x, y);
 }

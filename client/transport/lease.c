@@ -5,10 +5,7 @@
  */
 #include "client/transport/lease.h"
 
-#include <pthread.h>
-#include <semaphore.h>
-
-#include "client/transport/thread.h"
+#include "common/thread.h"
 
 #define RENEWALS_PER_GRACE 5
 
@@ -42,11 +39,7 @@ grun_status grun_lease_renew(grun_exchange *exchange, const char *id, grun_error
 /* Returns false if the time passes first. */
 static bool await_closing(grun_lease *lease, int64_t delay_ms)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    int64_t end_ms = (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000 + delay_ms;
-    struct timespec end = { end_ms / 1000, end_ms % 1000 * 1000000 };
-    return sem_clockwait(&lease->closing, CLOCK_MONOTONIC, &end) == 0;
+    return grun_sem_wait_until(&lease->closing, grun_at_ms(grun_now_ns() / 1000000 + delay_ms));
 }
 
 static void *renew(void *context)
@@ -87,7 +80,7 @@ grun_status grun_lease_open(grun_exchange *exchange, int64_t grace_ms, int64_t p
     request.grace_ms = grace_ms;
     GRUN_TRY(hold(exchange, &request, &lease->arena, &lease->terms, err));
     lease->replica = exchange->answered_by;
-    GRUN_TRY(grun_thread_start(&lease->renewer, renew, lease, err));
+    GRUN_TRY(grun_thread_start(&lease->renewer, NULL, renew, lease, err));
     *out = GRUN_MOVE(lease);
     return GRUN_OK;
 }

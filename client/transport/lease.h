@@ -1,7 +1,7 @@
 /* The lease that ties a client's sessions and handles to its life. */
 #pragma once
 
-#include "client/transport/channel.h"
+#include "client/transport/stream.h"
 
 typedef struct grun_lease grun_lease;
 

@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "client/transport/channel.h"
+#include "client/transport/stream.h"
 #include "common/rpc/tray.h"
 
 typedef struct grun_own_tray {

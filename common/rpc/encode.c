@@ -120,3 +120,16 @@ void *grun_message_new(grun_arena *arena, const ProtobufCMessageDescriptor *type
         protobuf_c_message_init(type, message);
     return message;
 }
+
+void *grun_messages_new(grun_arena *arena, const ProtobufCMessageDescriptor *type, size_t count)
+{
+    void **list = GRUN_ARENA_NEW(arena, void *, count);
+    char *messages = grun_arena_alloc(arena, count, type->sizeof_message);
+    if (!list || !messages)
+        return NULL;
+    for (size_t i = 0; i < count; i++) {
+        list[i] = messages + i * type->sizeof_message;
+        protobuf_c_message_init(type, list[i]);
+    }
+    return list;
+}

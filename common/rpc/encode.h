@@ -32,3 +32,7 @@ GRUN_MUST_CHECK grun_status grun_encode(const grun_outgoing *outgoing,
 
 /* An empty message of `type` in the arena, or NULL if memory is refused. */
 GRUN_MUST_CHECK void *grun_message_new(grun_arena *arena, const ProtobufCMessageDescriptor *type);
+
+/* The same for a repeated field: an array of pointers to `count` of them. */
+GRUN_MUST_CHECK void *grun_messages_new(grun_arena *arena, const ProtobufCMessageDescriptor *type,
+                                        size_t count);

@@ -4,10 +4,10 @@
 #include <assert.h>
 #include <ctype.h>
 #include <errno.h>
-#include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/encoding.h"
 #include "common/varint.h"
 
 #define MAX_WORD_BYTES 400
@@ -389,41 +389,13 @@ static grun_status parse_fields(parser *p, message_type *type, int closer, int d
 
 /* ---- Files */
 
-static bool starts_with(grun_string text, const char *mark)
-{
-    return text.size >= strlen(mark) && memcmp(text.data, mark, strlen(mark)) == 0;
-}
-
-static bool is_utf16(grun_string text)
-{
-    return starts_with(text, "\xff\xfe") || starts_with(text, "\xfe\xff");
-}
-
 bool grun_is_text(const void *data, size_t size_bytes)
 {
     const unsigned char *bytes = data;
     for (size_t i = 0; i < GRUN_MIN(size_bytes, SNIFFED_BYTES); i++)
         if (iscntrl(bytes[i]) && !isspace(bytes[i]))
-            return is_utf16((grun_string){ data, size_bytes });
+            return grun_text_is_utf16((grun_string){ data, size_bytes });
     return true;
-}
-
-grun_status grun_text_normalise(grun_string *text, grun_bytes *room, grun_error *err)
-{
-    if (starts_with(*text, "\xef\xbb\xbf"))
-        *text = (grun_string){ text->data + 3, text->size - 3 };
-    if (!is_utf16(*text))
-        return GRUN_OK;
-    GRUN_TRY(GRUN_RESERVE(room, text->size / 2 * 3, err));
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    if ((intptr_t)converter == -1)
-        return grun_fail(err, GRUN_INTERNAL, "reading UTF-16: %m");
-    char *in = (char *)text->data, *out = room->items;
-    size_t left_bytes = text->size;
-    iconv(converter, &in, &left_bytes, &out, &(size_t){ room->capacity });
-    iconv_close(converter);
-    *text = (grun_string){ room->items, (size_t)(out - room->items) };
-    return left_bytes ? grun_invalid(err, "the text is not valid UTF-16") : GRUN_OK;
 }
 
 static grun_status blame_place(grun_string text, const char *place, grun_error *err)

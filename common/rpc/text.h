@@ -15,10 +15,6 @@ typedef struct grun_text_rules {
 /* Whether the bytes begin as text does, and not as a binary message. */
 bool grun_is_text(const void *data, size_t size_bytes);
 
-/* Leaves `text` as UTF-8 with no byte-order mark, in `room` if it has to be converted. */
-GRUN_MUST_CHECK grun_status grun_text_normalise(grun_string *text, grun_bytes *room,
-                                                grun_error *err);
-
 /* As grun_decode_bytes(), for UTF-8, or UTF-16 with a byte-order mark. Errors begin with the line
  * and column. */
 GRUN_MUST_CHECK grun_status grun_decode_text(const ProtobufCMessageDescriptor *type,

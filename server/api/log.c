@@ -8,7 +8,7 @@
 #include <time.h>
 
 #include "common/status.h"
-#include "server/api/http/rapidjson.h"
+#include "server/api/rapidjson.h"
 
 const char *const grun_log_levels[] = { "debug", "info", "warning", "error", NULL };
 const char *const grun_log_formats[] = { "text", "json", NULL };

@@ -67,6 +67,13 @@ grun_status grun_handle_release(grun_runtime *runtime, grun_principal principal,
     return status;
 }
 
+void grun_handle_discard(grun_runtime *runtime, grun_principal principal, const char *id,
+                         grun_caller caller)
+{
+    grun_error ignored;
+    GRUN_IGNORE(grun_handle_release(runtime, principal, id, caller, &ignored));
+}
+
 grun_status grun_handle_check_name(const char *name, grun_error *err)
 {
     size_t length = strlen(name);

@@ -4,6 +4,7 @@ engine_sources += files(
   'models.c',
   'registry.c',
   'replica.c',
+  'run.c',
   'served.c',
   'session.c',
   'steward.c',

@@ -142,8 +142,7 @@ static grun_status rehearse(grun_session *session, const grun_model_signature *s
 
 void grun_model_warm(grun_session *session, const grun_stop *stop)
 {
-    const grun_signatures *signatures = grun_graph_signatures(grun_session_lock_graph(session));
-    grun_session_unlock_graph(session);
+    const grun_signatures *signatures = grun_session_signatures(session);
     grun_stop limit = { .deadline_ms = grun_now_ms() + WARM_UP_MS, .parent = stop };
     grun_error ignored;
     if (signatures && signatures->chosen)

@@ -3,12 +3,12 @@
 #include "server/runtime/registry.h"
 
 #include <malloc.h>
-#include <pthread.h>
 #include <string.h>
 #include <sys/queue.h>
 
 #include "common/files.h"
 #include "common/map.h"
+#include "common/thread.h"
 #include "server/runtime/replica.h"
 #include "server/runtime/served.h"
 
@@ -16,6 +16,7 @@
 #define ID_LENGTH (sizeof(grun_id) - 1)
 #define QUIET_MS 2000    /* before spare memory goes back to the system */
 #define SWEEP_GAP_MS 100 /* the least time between two walks over the entries */
+#define CLOCK_LAG_MS 10  /* of grun_now_ms() */
 /* Roughly what a handle costs besides its elements, so that empty ones are bounded too. */
 #define OVERHEAD_BYTES 512
 
@@ -369,26 +370,16 @@ static void sweep(grun_runtime *runtime, int64_t now_ms, entry_list *condemned)
     runtime->sweep_at_ms = GRUN_MAX(next_ms, now_ms + SWEEP_GAP_MS);
 }
 
-static void sleep_until(grun_runtime *runtime, int64_t when_ms)
-{
-    const int64_t clock_lag_ms = 10;
-    if (when_ms == NEVER) {
-        pthread_cond_wait(&runtime->wake, &runtime->lock);
-        return;
-    }
-    when_ms += clock_lag_ms;
-    struct timespec until = { when_ms / 1000, when_ms % 1000 * 1000000 };
-    pthread_cond_clockwait(&runtime->wake, &runtime->lock, CLOCK_MONOTONIC, &until);
-}
-
 static void *janitor_main(void *argument)
 {
     grun_runtime *runtime = argument;
     for (bool ending = false; !ending;) {
         entry_list condemned = { NULL };
         pthread_mutex_lock(&runtime->lock);
+        int64_t due_ms = GRUN_MIN(runtime->sweep_at_ms, runtime->trim_at_ms);
         if (!runtime->ending)
-            sleep_until(runtime, GRUN_MIN(runtime->sweep_at_ms, runtime->trim_at_ms));
+            grun_cond_wait_until(&runtime->wake, &runtime->lock,
+                                 grun_at_ms(due_ms == NEVER ? NEVER : due_ms + CLOCK_LAG_MS));
         int64_t now_ms = grun_now_ms();
         ending = runtime->ending;
         if (ending || now_ms >= runtime->sweep_at_ms)
@@ -423,12 +414,11 @@ grun_status grun_runtime_new(const grun_runtime_options *options, grun_runtime *
         .trim_at_ms = NEVER,
     };
     GRUN_TRY(grun_models_new(&runtime->models, err));
-    int failure = pthread_create(&runtime->janitor, NULL, janitor_main, runtime);
-    if (failure) {
+    if (grun_thread_start(&runtime->janitor, "grun-janitor", janitor_main, runtime, err) !=
+        GRUN_OK) {
         grun_models_free(runtime->models);
-        return grun_fail(err, GRUN_RESOURCE_EXHAUSTED, "starting a thread: %s", strerror(failure));
+        return err->status;
     }
-    pthread_setname_np(runtime->janitor, "grun-janitor");
     *out = GRUN_MOVE(runtime);
     return GRUN_OK;
 }

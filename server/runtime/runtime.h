@@ -75,6 +75,9 @@ GRUN_MUST_CHECK grun_status grun_handle_release(grun_runtime *runtime, grun_prin
                                                 const char *id, grun_caller caller,
                                                 grun_error *err);
 
+/* The same, for one that may have gone already. */
+void grun_handle_discard(grun_runtime *runtime, grun_principal principal, const char *id,
+                         grun_caller caller);
 size_t grun_handle_count(grun_runtime *runtime, grun_principal principal);
 
 /* What counts against the limit on handles, for all principals. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/compile/lowering/survey.h"
+#include "server/graph/signatures.h"
 #include "server/runtime/run.h"
 #include "server/runtime/runtime.h"
 
@@ -62,6 +63,12 @@ GRUN_MUST_CHECK grun_status grun_session_extend(grun_session *session, grun_grap
 /* Holds off extends, so that the graph can be read. Its nodes stay valid afterwards. */
 const grun_graph *grun_session_lock_graph(grun_session *session);
 void grun_session_unlock_graph(grun_session *session);
+
+/* NULL if it has none. They last as long as the reference to the session. */
+const grun_signatures *grun_session_signatures(grun_session *session);
+
+/* A run on someone's behalf, with no feeds or fetches yet. */
+grun_run grun_run_for(grun_principal principal, grun_caller caller);
 
 /* Stores one result for each fetch, for the caller to clear; an op's has GRUN_NO_DTYPE. Fetches of
  * one tensor, however spelt, are computed once and have the same `data`. A failure stores nothing,

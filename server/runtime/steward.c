@@ -4,12 +4,12 @@
 
 #include <fcntl.h>
 #include <malloc.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "common/budget.h"
+#include "common/thread.h"
 #include "server/compile/planning/cache.h"
 #include "server/runtime/durable/shelf.h"
 
@@ -127,13 +127,6 @@ static void relieve(plea wanted)
     while (grun_shelf_shrink(NULL, is_met, &wanted) || grun_caches_shrink(NULL, is_met, &wanted));
 }
 
-/* `until_ms` is on grun_now_ms()'s clock. */
-static void wait_for(pthread_cond_t *signal, int64_t until_ms)
-{
-    struct timespec until = { until_ms / 1000, until_ms % 1000 * 1000000 };
-    pthread_cond_clockwait(signal, &the.lock, CLOCK_MONOTONIC, &until);
-}
-
 /* Fails if the steward seems to be waiting for a lock, which this thread may hold. */
 static bool await_answer(uint64_t number, int64_t since_ms)
 {
@@ -142,7 +135,7 @@ static bool await_answer(uint64_t number, int64_t since_ms)
         int64_t until_ms = GRUN_MAX(since_ms, progress_ms) + PATIENCE_MS;
         if (the.ending || grun_now_ms() >= until_ms)
             return false;
-        wait_for(&the.answered, until_ms + SHORTEST_NAP_MS);
+        grun_cond_wait_until(&the.answered, &the.lock, grun_at_ms(until_ms + SHORTEST_NAP_MS));
     }
     return true;
 }
@@ -209,7 +202,8 @@ static void *steward_main(void *unused)
         the.answers = number;
         pthread_cond_broadcast(&the.answered);
         if (the.pleas == number && !the.ending)
-            wait_for(&the.wake, grun_now_ns() / 1000000 + nap_ms);
+            grun_cond_wait_until(&the.wake, &the.lock,
+                                 grun_at_ns(grun_now_ns() + nap_ms * 1000000));
     }
     pthread_mutex_unlock(&the.lock);
     return unused;
@@ -231,10 +225,7 @@ grun_status grun_steward_new(grun_steward **out, grun_error *err)
     the.statm = is_measurable() ? open("/proc/self/statm", O_RDONLY | O_CLOEXEC) : -1;
     the.base_bytes = measure();
     the.ending = false;
-    int failure = pthread_create(&the.thread, NULL, steward_main, NULL);
-    if (failure)
-        return grun_fail(err, GRUN_RESOURCE_EXHAUSTED, "starting a thread: %s", strerror(failure));
-    pthread_setname_np(the.thread, "grun-steward");
+    GRUN_TRY(grun_thread_start(&the.thread, "grun-steward", steward_main, NULL, err));
     grun_budget_set_hooks(&hooks);
     *out = &the;
     return GRUN_OK;

@@ -97,7 +97,10 @@ static void leave(int leave_s)
                    "failing health checks");
     eventfd_t signals = 0;
     eventfd_read(stop_fd, &signals);
-    poll(&(struct pollfd){ stop_fd, POLLIN }, 1, signals > 1 ? 0 : leave_s * 1000);
+    int64_t end_ms = grun_now_ms() + (signals > 1 ? 0 : leave_s * 1000);
+    for (int64_t left_ms; (left_ms = end_ms - grun_now_ms()) > 0;)
+        if (poll(&(struct pollfd){ stop_fd, POLLIN }, 1, (int)left_ms) > 0)
+            break;
 }
 
 /* By default glibc returns freed memory to the system at once, and each large request then faults
@@ -259,8 +262,8 @@ int main(int argc, char **argv)
         fprintf(stderr, "graphrund: %s; see graphrund --help\n", err.message);
         return EXIT_USAGE;
     }
-    if (options.notice) {
-        fputs(options.notice, stdout);
+    if (options.help || options.version) {
+        fputs(options.help ? grun_usage : "graphrund " GRUN_VERSION "\n", stdout);
     } else if (serve(&options, &err) != GRUN_OK) {
         grun_log_event(GRUN_LOG_ERROR, "start_failed", NULL, "%s", err.message);
         return EXIT_FAILURE;

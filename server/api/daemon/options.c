@@ -1,4 +1,4 @@
-/* Parsing the daemon's command line. */
+/* The table of the daemon's flags, and their defaults. */
 #include "server/api/daemon/options.h"
 
 #include <getopt.h>
@@ -10,6 +10,7 @@
 #include "kernels/pool.h"
 #include "server/api/daemon/flags.h"
 #include "server/api/daemon/machine.h"
+#include "server/api/serving/warm_up.h"
 
 #define DEFAULT_DRAIN_S 10
 #define REPLICA_LEAVE_S 3
@@ -18,131 +19,173 @@
 #define DEFAULT_CLIENT_TIMEOUT_MS 120000
 #define SERVING_PORT 8500
 
-enum {
-    LISTEN = 256,
-    HTTP,
-    REST_API_PORT,
-    LISTEN_AS,
-    TOKENS,
-    TLS_CERT,
-    TLS_KEY,
-    TLS_CLIENT_CA,
-    SSL_CONFIG,
-    NO_TLS,
-    NO_AUTH,
-    MODEL,
-    REPOSITORY,
-    PORT,
-    SOCKET_PATH,
-    MODEL_NAME,
-    BASE_PATH,
-    CONFIG_FILE,
-    POLL,
-    CONFIG_POLL,
-    BATCHING,
-    BATCHING_FILE,
-    PER_MODEL_BATCHING,
-    WARM_UP,
-    WARM_UP_ROUNDS,
-    RELOAD_ROOT,
-    AS_CONTENT,
-    HTTP_TIMEOUT,
-    CHANNEL_ARGUMENTS,
-    GRPC_THREADS,
-    TAGS,
-    INERT_SWITCH,
-    INERT_NUMBER,
-    OP_THREADS,
-    INTER_OP_THREADS,
-    CHECKPOINT_DIR,
-    STATE_DIR,
-    STATE_LIMIT,
-    PRINCIPAL_STATE_LIMIT,
-    THREADS,
-    MEMORY_LIMIT,
-    MEMORY_QUOTA,
-    SESSION_QUOTA,
-    CALL_QUOTA,
-    CLIENT_TIMEOUT,
-    MAX_ISA,
-    DRAIN,
-    REPLICA,
-    LEAVE,
-    WITH_STDIN,
-    LOG_FORMAT,
-    LOG_LEVEL,
-    MONITORING_FILE,
-    HELP,
-    VERSION
-};
+#define FIRST_ROW (UCHAR_MAX + 1) /* what getopt returns for the first row of the table */
 
-static const struct option known_options[] = {
-    { "listen", required_argument, NULL, LISTEN },
-    { "http", required_argument, NULL, HTTP },
-    { "rest_api_port", required_argument, NULL, REST_API_PORT },
-    { "listen-as", required_argument, NULL, LISTEN_AS },
-    { "tokens", required_argument, NULL, TOKENS },
-    { "tls-cert", required_argument, NULL, TLS_CERT },
-    { "tls-key", required_argument, NULL, TLS_KEY },
-    { "tls-client-ca", required_argument, NULL, TLS_CLIENT_CA },
-    { "ssl_config_file", required_argument, NULL, SSL_CONFIG },
-    { "no-tls", no_argument, NULL, NO_TLS },
-    { "no-auth", no_argument, NULL, NO_AUTH },
-    { "model", required_argument, NULL, MODEL },
-    { "model-repository", required_argument, NULL, REPOSITORY },
-    { "port", required_argument, NULL, PORT },
-    { "grpc_socket_path", required_argument, NULL, SOCKET_PATH },
-    { "model_name", required_argument, NULL, MODEL_NAME },
-    { "model_base_path", required_argument, NULL, BASE_PATH },
-    { "model_config_file", required_argument, NULL, CONFIG_FILE },
-    { "file_system_poll_wait_seconds", required_argument, NULL, POLL },
-    { "model_config_file_poll_wait_seconds", required_argument, NULL, CONFIG_POLL },
-    { "enable_batching", optional_argument, NULL, BATCHING },
-    { "batching_parameters_file", required_argument, NULL, BATCHING_FILE },
-    { "enable_per_model_batching_parameters", optional_argument, NULL, PER_MODEL_BATCHING },
-    { "enable_model_warmup", optional_argument, NULL, WARM_UP },
-    { "num_request_iterations_for_warmup", required_argument, NULL, WARM_UP_ROUNDS },
-    { "config-reload-root", required_argument, NULL, RELOAD_ROOT },
-    { "enable_serialization_as_tensor_content", optional_argument, NULL, AS_CONTENT },
-    { "grpc_channel_arguments", required_argument, NULL, CHANNEL_ARGUMENTS },
-    { "grpc_max_threads", required_argument, NULL, GRPC_THREADS },
-    { "rest_api_timeout_in_ms", required_argument, NULL, HTTP_TIMEOUT },
-    { "rest_api_num_threads", required_argument, NULL, INERT_NUMBER },
-    { "saved_model_tags", required_argument, NULL, TAGS },
-    { "allow_version_labels_for_unavailable_models", optional_argument, NULL, INERT_SWITCH },
-    { "enable_grpc_healthcheck_service", optional_argument, NULL, INERT_SWITCH },
-    { "flush_filesystem_caches", optional_argument, NULL, INERT_SWITCH },
-    { "remove_unused_fields_from_bundle_metagraph", optional_argument, NULL, INERT_SWITCH },
-    { "skip_initialize_tpu", optional_argument, NULL, INERT_SWITCH },
-    { "num_load_threads", required_argument, NULL, INERT_NUMBER },
-    { "num_unload_threads", required_argument, NULL, INERT_NUMBER },
-    { "max_num_load_retries", required_argument, NULL, INERT_NUMBER },
-    { "load_retry_interval_micros", required_argument, NULL, INERT_NUMBER },
-    { "per_process_gpu_memory_fraction", required_argument, NULL, INERT_NUMBER },
-    { "tensorflow_intra_op_parallelism", required_argument, NULL, OP_THREADS },
-    { "tensorflow_session_parallelism", required_argument, NULL, OP_THREADS },
-    { "tensorflow_inter_op_parallelism", required_argument, NULL, INTER_OP_THREADS },
-    { "checkpoint-dir", required_argument, NULL, CHECKPOINT_DIR },
-    { "state-dir", required_argument, NULL, STATE_DIR },
-    { "state-limit", required_argument, NULL, STATE_LIMIT },
-    { "principal-state-limit", required_argument, NULL, PRINCIPAL_STATE_LIMIT },
-    { "threads", required_argument, NULL, THREADS },
-    { "memory-limit", required_argument, NULL, MEMORY_LIMIT },
-    { "memory-quota", required_argument, NULL, MEMORY_QUOTA },
-    { "session-quota", required_argument, NULL, SESSION_QUOTA },
-    { "call-quota", required_argument, NULL, CALL_QUOTA },
-    { "client-timeout", required_argument, NULL, CLIENT_TIMEOUT },
-    { "max-isa", required_argument, NULL, MAX_ISA },
-    { "drain-seconds", required_argument, NULL, DRAIN },
-    { "replica", required_argument, NULL, REPLICA },
-    { "leave-seconds", required_argument, NULL, LEAVE },
-    { "exit-with-stdin", no_argument, NULL, WITH_STDIN },
-    { "log-format", required_argument, NULL, LOG_FORMAT },
-    { "log-level", required_argument, NULL, LOG_LEVEL },
-    { "monitoring_config_file", required_argument, NULL, MONITORING_FILE },
-    { "help", no_argument, NULL, HELP },
-    { "version", no_argument, NULL, VERSION },
-    { 0 },
+static grun_status add_address(grun_options *options, const char *text, grun_error *err)
+{
+    if (options->listener_count == GRUN_MAX_LISTENERS)
+        return grun_invalid(err, "the limit is %d addresses", GRUN_MAX_LISTENERS);
+    return grun_address_parse(text, &options->listeners[options->listener_count++].address, err);
+}
+
+static grun_status parse_listener(const grun_flag *flag, const char *text, void *field,
+                                  grun_error *err)
+{
+    (void)flag;
+    return add_address(field, text, err);
+}
+
+static grun_status parse_tied_listener(const grun_flag *flag, const char *text, void *field,
+                                       grun_error *err)
+{
+    (void)flag;
+    grun_options *options = field;
+    size_t length = strcspn(text, "=");
+    if (!length || !text[length] || length > GRUN_MAX_PRINCIPAL_NAME_BYTES)
+        return grun_invalid(err, "\"%s\" is not NAME=ADDR", text);
+    GRUN_TRY(add_address(options, text + length + 1, err));
+    memcpy(options->listeners[options->listener_count - 1].tied_to, text, length);
+    return GRUN_OK;
+}
+
+static grun_status parse_http(const grun_flag *flag, const char *text, void *field, grun_error *err)
+{
+    (void)flag;
+    grun_address *http = field;
+    GRUN_TRY(grun_address_parse(text, http, err));
+    return http->is_unix ? grun_invalid(err, "\"%s\" is not HOST:PORT", text) : GRUN_OK;
+}
+
+static grun_status parse_model(const grun_flag *flag, const char *text, void *field,
+                               grun_error *err)
+{
+    (void)flag;
+    grun_watcher_options *options = field;
+    const char *equals = strchr(text, '=');
+    if (!equals || equals == text || !equals[1])
+        return grun_invalid(err, "\"%s\" is not NAME=PATH", text);
+    if (options->model_count == GRUN_MAX_MODEL_FLAGS)
+        return grun_invalid(err, "the limit is %d models", GRUN_MAX_MODEL_FLAGS);
+    grun_model_flag *model = &options->models[options->model_count++];
+    if ((size_t)(equals - text) >= sizeof model->name)
+        return grun_invalid(err, "a name has at most %zu bytes", sizeof model->name - 1);
+    *model = (grun_model_flag){ .path = equals + 1 };
+    memcpy(model->name, text, (size_t)(equals - text));
+    return GRUN_OK;
+}
+
+static grun_status parse_model_name(const grun_flag *flag, const char *text, void *field,
+                                    grun_error *err)
+{
+    return *text ? grun_flag_text(flag, text, field, err) : grun_invalid(err, "the name is empty");
+}
+
+static grun_status parse_isa(const grun_flag *flag, const char *text, void *field, grun_error *err)
+{
+    (void)flag;
+    return grun_isa_parse(text, field, err);
+}
+
+/* To TensorFlow, 0 asks for the default. */
+static grun_status parse_op_threads(const grun_flag *flag, const char *text, void *field,
+                                    grun_error *err)
+{
+    int threads;
+    GRUN_TRY(grun_flag_int(flag, text, &threads, err));
+    if (threads)
+        *(int *)field = threads;
+    return GRUN_OK;
+}
+
+static grun_status parse_tags(const grun_flag *flag, const char *text, void *field, grun_error *err)
+{
+    (void)flag, (void)field;
+    return strcmp(text, "serve") ? grun_invalid(err, "only \"serve\" is supported") : GRUN_OK;
+}
+
+/* A row that names no field is given all of the options. */
+#define AT(field) offsetof(grun_options, field)
+
+static const grun_flag flags[] = {
+    { "listen", required_argument, parse_listener },
+    { "listen-as", required_argument, parse_tied_listener },
+    { "http", required_argument, parse_http, AT(http) },
+    { "tokens", required_argument, grun_flag_firm_path, AT(access.tokens_file) },
+    { "tls-cert", required_argument, grun_flag_firm_path, AT(access.tls.certificate) },
+    { "tls-key", required_argument, grun_flag_firm_path, AT(access.tls.key) },
+    { "tls-client-ca", required_argument, grun_flag_firm_path, AT(access.tls.authority) },
+    { "no-tls", no_argument, grun_flag_bool, AT(access.no_tls) },
+    { "no-auth", no_argument, grun_flag_bool, AT(access.no_auth) },
+    { "model", required_argument, parse_model, AT(serving) },
+    { "model-repository", required_argument, grun_flag_path, AT(serving.repository) },
+    { "config-reload-root", required_argument, grun_flag_path, AT(serving.reload_root) },
+    { "checkpoint-dir", required_argument, grun_flag_text, AT(checkpoint_dir) },
+    { "state-dir", required_argument, grun_flag_firm_path, AT(state.path) },
+    { "state-limit", required_argument, grun_flag_size, AT(state.limit_bytes) },
+    { "principal-state-limit", required_argument, grun_flag_size, AT(state.principal_limit_bytes) },
+    { "threads", required_argument, grun_flag_int, AT(threads), 1, GRUN_MAX_THREADS },
+    { "memory-limit", required_argument, grun_flag_size, AT(memory_limit_bytes) },
+    { "memory-quota", required_argument, grun_flag_size, AT(quotas.memory_bytes) },
+    { "session-quota", required_argument, grun_flag_int, AT(quotas.sessions), 1, INT32_MAX },
+    { "call-quota", required_argument, grun_flag_int, AT(quotas.calls), 1, INT32_MAX },
+    { "client-timeout", required_argument, grun_flag_period, AT(grpc.client_timeout_ms) },
+    { "max-isa", required_argument, parse_isa, AT(max_isa) },
+    { "drain-seconds", required_argument, grun_flag_int, AT(drain_s), 0, MAX_DRAIN_S },
+    { "replica", required_argument, grun_flag_int, AT(replica), 1, GRUN_MAX_REPLICA },
+    { "leave-seconds", required_argument, grun_flag_int, AT(leave_s), 0, MAX_DRAIN_S },
+    { "exit-with-stdin", no_argument, grun_flag_bool, AT(exit_with_stdin) },
+    { "log-format", required_argument, grun_flag_choice, AT(log_format),
+      .choices = grun_log_formats },
+    { "log-level", required_argument, grun_flag_choice, AT(log_level), .choices = grun_log_levels },
+    { "help", no_argument, grun_flag_bool, AT(help) },
+    { "version", no_argument, grun_flag_bool, AT(version) },
+
+    /* TensorFlow Serving's. */
+    { "port", required_argument, grun_flag_int, AT(port), 0, UINT16_MAX },
+    { "rest_api_port", required_argument, grun_flag_int, AT(rest_port), 0, UINT16_MAX },
+    { "rest_api_timeout_in_ms", required_argument, grun_flag_int, AT(http_timeout_ms), 1,
+      INT32_MAX },
+    { "grpc_socket_path", required_argument, grun_flag_path, AT(socket_path) },
+    { "grpc_channel_arguments", required_argument, grun_flag_path, AT(grpc.channel_arguments) },
+    { "grpc_max_threads", required_argument, grun_flag_int, AT(grpc.most_slow_calls), 1,
+      INT32_MAX },
+    { "ssl_config_file", required_argument, grun_flag_path, AT(access.ssl_config_file) },
+    { "monitoring_config_file", required_argument, grun_flag_path, AT(monitoring_file) },
+    { "model_name", required_argument, parse_model_name, AT(serving.model_name) },
+    { "model_base_path", required_argument, grun_flag_path, AT(serving.base_path) },
+    { "model_config_file", required_argument, grun_flag_path, AT(serving.config_file) },
+    { "file_system_poll_wait_seconds", required_argument, grun_flag_period, AT(serving.poll_ms) },
+    { "model_config_file_poll_wait_seconds", required_argument, grun_flag_period,
+      AT(serving.config_poll_ms) },
+    { "enable_batching", optional_argument, grun_flag_bool, AT(serving.batching.enabled) },
+    { "batching_parameters_file", required_argument, grun_flag_path, AT(serving.batching.file) },
+    { "enable_per_model_batching_parameters", optional_argument, grun_flag_bool,
+      AT(serving.batching.per_model) },
+    { "enable_model_warmup", optional_argument, grun_flag_bool, AT(warms) },
+    { "num_request_iterations_for_warmup", required_argument, grun_flag_int,
+      AT(serving.warm_up_rounds), 0, INT32_MAX },
+    { "enable_serialization_as_tensor_content", optional_argument, grun_flag_bool,
+      AT(predicts_content) },
+    { "tensorflow_intra_op_parallelism", required_argument, parse_op_threads, AT(threads), 0,
+      GRUN_MAX_THREADS },
+    { "tensorflow_session_parallelism", required_argument, parse_op_threads, AT(threads), 0,
+      GRUN_MAX_THREADS },
+    { "saved_model_tags", required_argument, parse_tags },
+
+    /* Those of its flags that change nothing here. A run takes its ops one at a time. */
+    { "tensorflow_inter_op_parallelism", required_argument, grun_flag_inert_int, .least = -1,
+      INT32_MAX },
+    { "allow_version_labels_for_unavailable_models", optional_argument, grun_flag_inert_bool },
+    { "enable_grpc_healthcheck_service", optional_argument, grun_flag_inert_bool },
+    { "flush_filesystem_caches", optional_argument, grun_flag_inert_bool },
+    { "remove_unused_fields_from_bundle_metagraph", optional_argument, grun_flag_inert_bool },
+    { "skip_initialize_tpu", optional_argument, grun_flag_inert_bool },
+    { "rest_api_num_threads", required_argument, grun_flag_inert_number },
+    { "num_load_threads", required_argument, grun_flag_inert_number },
+    { "num_unload_threads", required_argument, grun_flag_inert_number },
+    { "max_num_load_retries", required_argument, grun_flag_inert_number },
+    { "load_retry_interval_micros", required_argument, grun_flag_inert_number },
+    { "per_process_gpu_memory_fraction", required_argument, grun_flag_inert_number },
 };
 
 static const char *const unsupported_serving_flags[] = {
@@ -161,9 +204,9 @@ static const char *const unsupported_serving_flags[] = {
     "--xla_gpu_compilation_enabled",
 };
 
-static const char *option_name(const void *options, size_t index)
+static const char *name_at(const void *rows, size_t index)
 {
-    return ((const struct option *)options)[index].name;
+    return ((const grun_flag *)rows)[index].name;
 }
 
 /* Refuses it, unless it only turns off a feature of TensorFlow Serving that we lack. */
@@ -179,72 +222,29 @@ static grun_status check_unknown(const char *argument, grun_error *err)
                           : grun_invalid(err, "TensorFlow Serving's %s is not supported", flag);
     }
     grun_error_set(err, GRUN_INVALID_ARGUMENT, "unknown option %s", argument);
-    grun_suggest_names((grun_names){ option_name, known_options, GRUN_COUNT(known_options) - 1 },
-                       argument + dashes, length - dashes, err);
+    grun_suggest_names((grun_names){ name_at, flags, GRUN_COUNT(flags) }, argument + dashes,
+                       length - dashes, err);
     return GRUN_INVALID_ARGUMENT;
 }
 
-static grun_status add_address(grun_options *options, const char *text, grun_error *err)
+static grun_status read_flags(int argc, char **argv, grun_options *options, grun_error *err)
 {
-    if (options->listener_count == GRUN_MAX_LISTENERS)
-        return grun_invalid(err, "the limit is %d addresses", GRUN_MAX_LISTENERS);
-    return grun_address_parse(text, &options->listeners[options->listener_count++].address, err);
-}
-
-static grun_status add_tied_address(grun_options *options, const char *text, grun_error *err)
-{
-    size_t length = strcspn(text, "=");
-    if (!length || !text[length] || length > GRUN_MAX_PRINCIPAL_NAME_BYTES)
-        return grun_invalid(err, "\"%s\" is not NAME=ADDR", text);
-    GRUN_TRY(add_address(options, text + length + 1, err));
-    memcpy(options->listeners[options->listener_count - 1].tied_to, text, length);
-    return GRUN_OK;
-}
-
-static grun_status set_http(grun_address *http, const char *text, grun_error *err)
-{
-    GRUN_TRY(grun_address_parse(text, http, err));
-    return http->is_unix ? grun_invalid(err, "\"%s\" is not HOST:PORT", text) : GRUN_OK;
-}
-
-static grun_status add_model(grun_watcher_options *options, const char *text, grun_error *err)
-{
-    const char *equals = strchr(text, '=');
-    if (!equals || equals == text || !equals[1])
-        return grun_invalid(err, "\"%s\" is not NAME=PATH", text);
-    if (options->model_count == GRUN_MAX_MODEL_FLAGS)
-        return grun_invalid(err, "the limit is %d models", GRUN_MAX_MODEL_FLAGS);
-    grun_model_flag *model = &options->models[options->model_count++];
-    if ((size_t)(equals - text) >= sizeof model->name)
-        return grun_invalid(err, "a name has at most %zu bytes", sizeof model->name - 1);
-    *model = (grun_model_flag){ .path = equals + 1 };
-    memcpy(model->name, text, (size_t)(equals - text));
-    return GRUN_OK;
-}
-
-/* To TensorFlow Serving, an empty value is the same as none. */
-static grun_status set_path(const char **out, const char *value, grun_error *err)
-{
-    if (strstr(value, "://"))
-        return grun_invalid(err, "%s is not on a local disk", value);
-    if (*out && *value)
-        return grun_invalid(err, "it may be given only once");
-    *out = *value ? value : *out;
-    return GRUN_OK;
-}
-
-/* An empty value, as from a variable that is not set, must not turn a protection off. */
-static grun_status set_secret_path(const char **out, const char *value, grun_error *err)
-{
-    return *value ? set_path(out, value, err) : grun_invalid(err, "the path is empty");
-}
-
-static grun_status set_op_threads(grun_options *options, const char *value, grun_error *err)
-{
-    int threads;
-    GRUN_TRY(grun_flag_int(value, 0, GRUN_MAX_THREADS, &threads, err));
-    options->threads = threads ? threads : options->threads;
-    return GRUN_OK;
+    struct option known[GRUN_COUNT(flags) + 1] = { 0 };
+    for (int i = 0; i < (int)GRUN_COUNT(flags); i++)
+        known[i] = (struct option){ flags[i].name, flags[i].has_arg, .val = FIRST_ROW + i };
+    for (int at = optind, found; (found = getopt_long(argc, argv, "+:", known, NULL)) != -1;
+         at = optind) {
+        if (found == ':')
+            return grun_invalid(err, "%s needs a value", argv[at]);
+        if (found == '?') {
+            GRUN_TRY(check_unknown(argv[at], err));
+            continue;
+        }
+        const grun_flag *flag = &flags[found - FIRST_ROW];
+        if (flag->parse(flag, optarg, (char *)options + flag->offset, err) != GRUN_OK)
+            return grun_error_prefix(err, "--%s", flag->name);
+    }
+    return optind < argc ? grun_invalid(err, "unexpected argument \"%s\"", argv[optind]) : GRUN_OK;
 }
 
 /* Adds the addresses that depend on several flags. */
@@ -253,7 +253,7 @@ static grun_status complete_addresses(grun_options *options, grun_error *err)
     char text[PATH_MAX];
     if (options->rest_port) {
         snprintf(text, sizeof text, "127.0.0.1:%d", options->rest_port);
-        GRUN_TRY(set_http(&options->http, text, err));
+        GRUN_TRY(grun_address_parse(text, &options->http, err));
     }
     if (options->port < 0 && !options->listener_count &&
         (options->serving.base_path || options->serving.config_file))
@@ -271,132 +271,6 @@ static grun_status complete_addresses(grun_options *options, grun_error *err)
     return add_address(options, text, err);
 }
 
-static grun_status apply(grun_options *options, int option, const char *value, grun_error *err)
-{
-    switch (option) {
-    case LISTEN:
-        return add_address(options, value, err);
-    case HTTP:
-        return set_http(&options->http, value, err);
-    case REST_API_PORT:
-        return grun_flag_int(value, 0, UINT16_MAX, &options->rest_port, err);
-    case MODEL:
-        return add_model(&options->serving, value, err);
-    case REPOSITORY:
-        return set_path(&options->serving.repository, value, err);
-    case PORT:
-        return grun_flag_int(value, 0, UINT16_MAX, &options->port, err);
-    case SOCKET_PATH:
-        return set_path(&options->socket_path, value, err);
-    case MODEL_NAME:
-        options->serving.model_name = value;
-        return *value ? GRUN_OK : grun_invalid(err, "the name is empty");
-    case BASE_PATH:
-        return set_path(&options->serving.base_path, value, err);
-    case CONFIG_FILE:
-        return set_path(&options->serving.config_file, value, err);
-    case POLL:
-        return grun_flag_period(value, &options->serving.poll_ms, err);
-    case CONFIG_POLL:
-        return grun_flag_period(value, &options->serving.config_poll_ms, err);
-    case BATCHING:
-        return grun_flag_bool(value, &options->serving.batching.enabled, err);
-    case BATCHING_FILE:
-        return set_path(&options->serving.batching.file, value, err);
-    case PER_MODEL_BATCHING:
-        return grun_flag_bool(value, &options->serving.batching.per_model, err);
-    case WARM_UP:
-        return grun_flag_bool(value, &options->serving.warms, err);
-    case WARM_UP_ROUNDS:
-        GRUN_TRY(grun_flag_int(value, 0, INT32_MAX, &options->serving.warm_up_rounds, err));
-        options->serving.warm_up_rounds = GRUN_MAX(options->serving.warm_up_rounds, 1);
-        return GRUN_OK;
-    case RELOAD_ROOT:
-        return set_path(&options->serving.reload_root, value, err);
-    case AS_CONTENT:
-        return grun_flag_bool(value, &options->predicts_content, err);
-    case CHANNEL_ARGUMENTS:
-        return set_path(&options->grpc.channel_arguments, value, err);
-    case GRPC_THREADS:
-        GRUN_TRY(grun_flag_int(value, 1, INT32_MAX, &options->grpc.most_slow_calls, err));
-        options->grpc.most_slow_calls =
-            GRUN_MIN(options->grpc.most_slow_calls, GRUN_MAX_SLOW_CALLS);
-        return GRUN_OK;
-    case HTTP_TIMEOUT:
-        return grun_flag_int(value, 1, INT32_MAX, &options->http_timeout_ms, err);
-    case TAGS:
-        return strcmp(value, "serve") ? grun_invalid(err, "only \"serve\" is supported") : GRUN_OK;
-    case INERT_SWITCH:
-        return grun_flag_bool(value, &(bool){ 0 }, err);
-    case INERT_NUMBER:
-        return grun_flag_check_number(value, err);
-    case OP_THREADS:
-        return set_op_threads(options, value, err);
-    case INTER_OP_THREADS: /* a run takes its ops one at a time, which is within any limit */
-        return grun_flag_int(value, -1, INT32_MAX, &(int){ 0 }, err);
-    case STATE_DIR:
-        return *value ? set_path(&options->state.path, value, err)
-                      : grun_invalid(err, "the path is empty");
-    case STATE_LIMIT:
-        return grun_flag_size(value, &options->state.limit_bytes, err);
-    case PRINCIPAL_STATE_LIMIT:
-        return grun_flag_size(value, &options->state.principal_limit_bytes, err);
-    case CHECKPOINT_DIR:
-        options->checkpoint_dir = value;
-        return GRUN_OK;
-    case THREADS:
-        return grun_flag_int(value, 1, GRUN_MAX_THREADS, &options->threads, err);
-    case MEMORY_LIMIT:
-        return grun_flag_size(value, &options->memory_limit_bytes, err);
-    case MEMORY_QUOTA:
-        return grun_flag_size(value, &options->quotas.memory_bytes, err);
-    case SESSION_QUOTA:
-        return grun_flag_int(value, 1, INT32_MAX, &options->quotas.sessions, err);
-    case CALL_QUOTA:
-        return grun_flag_int(value, 1, INT32_MAX, &options->quotas.calls, err);
-    case CLIENT_TIMEOUT:
-        return grun_flag_period(value, &options->grpc.client_timeout_ms, err);
-    case MAX_ISA:
-        return grun_isa_parse(value, &options->max_isa, err);
-    case DRAIN:
-        return grun_flag_int(value, 0, MAX_DRAIN_S, &options->drain_s, err);
-    case REPLICA:
-        return grun_flag_int(value, 1, GRUN_MAX_REPLICA, &options->replica, err);
-    case LEAVE:
-        return grun_flag_int(value, 0, MAX_DRAIN_S, &options->leave_s, err);
-    case LOG_FORMAT:
-        return grun_flag_choice(value, grun_log_formats, &options->log_format, err);
-    case LOG_LEVEL:
-        return grun_flag_choice(value, grun_log_levels, &options->log_level, err);
-    case MONITORING_FILE:
-        return set_path(&options->monitoring_file, value, err);
-    case LISTEN_AS:
-        return add_tied_address(options, value, err);
-    case TOKENS:
-        return set_secret_path(&options->access.tokens_file, value, err);
-    case TLS_CERT:
-        return set_secret_path(&options->access.tls.certificate, value, err);
-    case TLS_KEY:
-        return set_secret_path(&options->access.tls.key, value, err);
-    case TLS_CLIENT_CA:
-        return set_secret_path(&options->access.tls.authority, value, err);
-    case SSL_CONFIG:
-        return set_path(&options->access.ssl_config_file, value, err);
-    case NO_TLS:
-        options->access.no_tls = true;
-        return GRUN_OK;
-    case NO_AUTH:
-        options->access.no_auth = true;
-        return GRUN_OK;
-    case WITH_STDIN:
-        options->exit_with_stdin = true;
-        return GRUN_OK;
-    default:
-        options->notice = option == HELP ? grun_usage : "graphrund " GRUN_VERSION "\n";
-        return GRUN_OK;
-    }
-}
-
 grun_status grun_options_parse(int argc, char **argv, grun_options *out, grun_error *err)
 {
     grun_machine machine = grun_machine_measure("");
@@ -412,20 +286,11 @@ grun_status grun_options_parse(int argc, char **argv, grun_options *out, grun_er
         .http_timeout_ms = DEFAULT_HTTP_TIMEOUT_MS,
         .grpc.most_slow_calls = GRUN_MAX_SLOW_CALLS,
         .grpc.client_timeout_ms = DEFAULT_CLIENT_TIMEOUT_MS,
-        .serving = { .poll_ms = 1000, .warms = true, .warm_up_rounds = 1 },
+        .serving = { .poll_ms = 1000 },
+        .warms = true,
     };
 
-    for (int at = optind, index, option;
-         (option = getopt_long(argc, argv, "+:", known_options, &index)) != -1; at = optind) {
-        if (option == ':')
-            return grun_invalid(err, "%s needs a value", argv[at]);
-        if (option == '?')
-            GRUN_TRY(check_unknown(argv[at], err));
-        else if (apply(&options, option, optarg, err) != GRUN_OK)
-            return grun_error_prefix(err, "--%s", known_options[index].name);
-    }
-    if (optind < argc)
-        return grun_invalid(err, "unexpected argument \"%s\"", argv[optind]);
+    GRUN_TRY(read_flags(argc, argv, &options, err));
     if (!options.state.path && (options.state.limit_bytes || options.state.principal_limit_bytes))
         return grun_invalid(err, "a limit on the state folder needs --state-dir");
     if (!options.serving.model_name)
@@ -435,6 +300,9 @@ grun_status grun_options_parse(int argc, char **argv, grun_options *out, grun_er
     GRUN_TRY(complete_addresses(&options, err));
     if (options.leave_s < 0)
         options.leave_s = options.replica ? REPLICA_LEAVE_S : 0;
+    options.grpc.most_slow_calls = GRUN_MIN(options.grpc.most_slow_calls, GRUN_MAX_SLOW_CALLS);
+    options.serving.warm_up = options.warms ? grun_serving_warm_up : NULL;
+    options.serving.warm_up_rounds = GRUN_MAX(options.serving.warm_up_rounds, 1);
     *out = options;
     return GRUN_OK;
 }

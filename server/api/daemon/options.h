@@ -27,7 +27,7 @@ typedef struct grun_options {
     const char *socket_path; /* or NULL */
     grun_watcher_options serving;
     grun_server_options grpc;
-    bool predicts_content;
+    bool warms, predicts_content;
     const char *checkpoint_dir; /* or NULL */
     grun_vault_options state;   /* with no path if names are not durable */
     int threads;
@@ -40,7 +40,7 @@ typedef struct grun_options {
     const char *monitoring_file; /* or NULL */
     int log_format, log_level;   /* a grun_log_format and a grun_log_level */
     bool exit_with_stdin;
-    const char *notice; /* if set, the text to print in place of serving */
+    bool help, version; /* to print in place of serving */
 } grun_options;
 
 extern const char grun_usage[];

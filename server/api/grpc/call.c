@@ -7,10 +7,11 @@
 #include <assert.h>
 #include <string.h>
 
+#include "common/thread.h"
 #include "server/api/access/papers.h"
 #include "server/api/grpc/hatch.h"
 #include "server/api/grpc/inflate.h"
-#include "server/api/operations/requests.h"
+#include "server/api/requests.h"
 
 /* A call serves its hatch for no longer, so that the gate and a server's stopping reach it. */
 #define HATCH_MS 20
@@ -420,10 +421,8 @@ static int64_t deadline_ms_of(gpr_timespec deadline)
     if (deadline.tv_sec == INT64_MAX)
         return 0;
     gpr_timespec left = gpr_time_sub(deadline, gpr_now(deadline.clock_type));
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    int64_t seconds = now.tv_sec + GRUN_MIN(GRUN_MAX(left.tv_sec, -1), INT32_MAX);
-    return seconds * 1000 + (now.tv_nsec + left.tv_nsec) / 1000000 + 1;
+    int64_t left_s = GRUN_MIN(GRUN_MAX(left.tv_sec, -1), INT32_MAX);
+    return left_s * 1000 + (grun_now_ns() + left.tv_nsec) / 1000000 + 1;
 }
 
 void grun_calls_init(grun_calls *calls, int seats, int64_t client_timeout_ms)
@@ -482,13 +481,12 @@ void grun_calls_drain(grun_calls *calls)
     pthread_mutex_unlock(&calls->lock);
 }
 
-bool grun_calls_await(grun_calls *calls, const struct timespec *deadline)
+bool grun_calls_await(grun_calls *calls, int64_t until_ms)
 {
     pthread_mutex_lock(&calls->lock);
-    for (int late = 0; !LIST_EMPTY(&calls->waiters.list) && !late;)
-        late = deadline ? pthread_cond_clockwait(&calls->none_left, &calls->lock, CLOCK_MONOTONIC,
-                                                 deadline)
-                        : pthread_cond_wait(&calls->none_left, &calls->lock);
+    while (!LIST_EMPTY(&calls->waiters.list) &&
+           grun_cond_wait_until(&calls->none_left, &calls->lock, grun_at_ms(until_ms)))
+        continue;
     bool none = LIST_EMPTY(&calls->waiters.list);
     pthread_mutex_unlock(&calls->lock);
     return none;

@@ -32,5 +32,5 @@ void grun_calls_begin(grun_calls *calls, const grun_door *door, grpc_call *grpc,
 /* Ends the calls that linger, now or later, with their farewells and GRUN_UNAVAILABLE. */
 void grun_calls_drain(grun_calls *calls);
 
-/* Waits until there are no calls, and says so. `deadline` is on CLOCK_MONOTONIC, or NULL. */
-bool grun_calls_await(grun_calls *calls, const struct timespec *deadline);
+/* Waits until there are no calls, and says so. `until_ms` may be GRUN_FOREVER. */
+bool grun_calls_await(grun_calls *calls, int64_t until_ms);

@@ -1,7 +1,7 @@
 /* Inflating a gRPC message as an HTTP body, whose two codings are the same. */
 #include "server/api/grpc/inflate.h"
 
-#include "server/api/http/body.h"
+#include "server/api/body.h"
 
 static void unref_buffer(void *buffer)
 {

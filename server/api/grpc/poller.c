@@ -1,13 +1,12 @@
 /* Leader and followers: a thread is polling, in slow work, or waiting for its turn to poll. */
 #include "server/api/grpc/poller.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
 #include "common/memory.h"
 #include "common/rpc/spin.h"
-#include "common/stop.h"
+#include "common/thread.h"
 
 #define GLANCE_NS 2000000
 #define GLANCES 8
@@ -107,9 +106,8 @@ static void await_turn(grun_poller *poller)
         } else if (is_due || poller->watched) {
             pthread_cond_wait(&poller->turn, &poller->lock);
         } else {
-            struct timespec due = { poller->due_ns / 1000000000, poller->due_ns % 1000000000 };
             poller->watched = true;
-            pthread_cond_clockwait(&poller->turn, &poller->lock, CLOCK_MONOTONIC, &due);
+            grun_cond_wait_until(&poller->turn, &poller->lock, grun_at_ns(poller->due_ns));
             poller->watched = false;
         }
     }
@@ -118,7 +116,6 @@ static void await_turn(grun_poller *poller)
 static void *take_turns(void *context)
 {
     grun_poller *poller = context;
-    pthread_setname_np(pthread_self(), "graphrun-rpc");
     pthread_mutex_lock(&poller->lock);
     for (await_turn(poller); !poller->finished; await_turn(poller)) {
         poller->vacant = false;
@@ -138,7 +135,8 @@ static void *take_turns(void *context)
 static bool add_thread(grun_poller *poller)
 {
     if (poller->thread_count > poller->max_slow ||
-        pthread_create(&poller->threads[poller->thread_count], NULL, take_turns, poller) != 0)
+        grun_thread_start(&poller->threads[poller->thread_count], "grun-rpc", take_turns, poller,
+                          &(grun_error){ 0 }) != GRUN_OK)
         return false;
     poller->thread_count++;
     return true;

@@ -2,12 +2,11 @@
 #include "server/api/grpc/server.h"
 
 #include <assert.h>
-#include <errno.h>
-#include <semaphore.h>
 #include <stdlib.h>
 
 #include "common/rpc/log.h"
 #include "common/rpc/transport.h"
+#include "common/thread.h"
 #include "server/api/grpc/call.h"
 #include "server/api/grpc/channel.h"
 #include "server/api/grpc/locks.h"
@@ -182,21 +181,6 @@ static void on_shutdown(void *context, bool ok)
     sem_post(&((grun_server *)context)->no_connections);
 }
 
-static struct timespec after(int64_t delay_ms)
-{
-    int64_t then_ms = grun_now_ms() + delay_ms;
-    return (struct timespec){ then_ms / 1000, then_ms % 1000 * 1000000 };
-}
-
-/* `deadline` may be NULL. */
-static bool await_post(sem_t *posted, const struct timespec *deadline)
-{
-    while ((deadline ? sem_clockwait(posted, CLOCK_MONOTONIC, deadline) : sem_wait(posted)) != 0)
-        if (errno != EINTR)
-            return false;
-    return true;
-}
-
 bool grun_server_drain(grun_server *server, int64_t grace_ms)
 {
     /* gRPC lets go of its listeners only by way of a start. */
@@ -207,21 +191,20 @@ bool grun_server_drain(grun_server *server, int64_t grace_ms)
         each->shutdown = (grun_event){ on_shutdown, server };
         grpc_server_shutdown_and_notify(each->grpc, grun_poller_queue(server->calls.poller),
                                         &each->shutdown);
-        await_post(&server->no_arrivals, NULL);
+        grun_sem_wait_until(&server->no_arrivals, grun_at_ms(GRUN_FOREVER));
     }
     grun_calls_drain(&server->calls);
 
-    struct timespec deadline = after(grace_ms);
-    bool finished = grun_calls_await(&server->calls, &deadline);
-    deadline = after(finished ? HANG_UP_MS : 0);
+    bool finished = grun_calls_await(&server->calls, grun_now_ms() + grace_ms);
+    struct timespec hang_up = grun_at_ms(grun_now_ms() + (finished ? HANG_UP_MS : 0));
     for (const wing *each = server->wings; each; each = each->next) {
-        if (await_post(&server->no_connections, &deadline))
+        if (grun_sem_wait_until(&server->no_connections, hang_up))
             continue;
         for (const wing *any = server->wings; any; any = any->next)
             grpc_server_cancel_all_calls(any->grpc);
-        await_post(&server->no_connections, NULL);
+        grun_sem_wait_until(&server->no_connections, grun_at_ms(GRUN_FOREVER));
     }
-    grun_calls_await(&server->calls, NULL);
+    grun_calls_await(&server->calls, GRUN_FOREVER);
     return finished;
 }
 

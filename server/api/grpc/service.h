@@ -8,9 +8,6 @@
 /* The most calls that may be in slow work for long at once. Each has a thread. */
 #define GRUN_MAX_SLOW_CALLS 256
 
-/* Decoding or copying this much is slow work. */
-#define GRUN_SLOW_BYTES ((size_t)256 << 10)
-
 /* What follows a handler that succeeds, once any message that it sent has gone out. */
 typedef enum grun_next {
     GRUN_NEXT_FINISH,  /* the call ends with OK */

@@ -9,11 +9,12 @@
 #include <unistd.h>
 
 #include "server/api/access/papers.h"
-#include "server/api/http/body.h"
+#include "server/api/bind.h"
+#include "server/api/body.h"
 #include "server/api/http/origin.h"
 #include "server/api/http/watch.h"
 #include "server/api/log.h"
-#include "server/api/operations/requests.h"
+#include "server/api/requests.h"
 
 /* A client that is still sending would miss the error, so this much of a refused body is read. */
 #define MAX_DISCARDED_BYTES (4 * GRUN_MAX_BODY_BYTES)
@@ -435,7 +436,7 @@ grun_status grun_http_listen(grun_http *http, grun_address *address, const grun_
     if (!http->watch)
         GRUN_TRY(grun_watch_new(&http->watch, err));
     http->door = *door;
-    if (grun_listen_tcp(add_listener, http, address, door, err) != GRUN_OK)
+    if (grun_bind_tcp(add_listener, http, address, door->keep_loopback, err) != GRUN_OK)
         return grun_error_prefix(err, "cannot serve HTTP on %s", grun_address_text(address).text);
     return GRUN_OK;
 }

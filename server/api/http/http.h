@@ -1,7 +1,8 @@
 /* The HTTP server: listeners that carry every protocol's routes. */
 #pragma once
 
-#include "server/api/grpc/listen.h"
+#include "common/rpc/address.h"
+#include "server/api/access/gate.h"
 #include "server/api/http/route.h"
 
 typedef struct grun_http grun_http;

@@ -87,6 +87,13 @@ void grun_json_separate(grun_json_writer *out)
         grun_json_put(out, ",");
 }
 
+void grun_json_put_integer(grun_json_writer *out, int64_t value)
+{
+    char *room = grun_json_room(out, GRUN_JSON_NUMBER_BYTES);
+    if (room)
+        out->bytes.count += grun_json_spell_i64(room, value);
+}
+
 static void put_quoted(grun_json_writer *out, const char *text, size_t size_bytes)
 {
     out->failed |= size_bytes > UINT32_MAX / 6; /* RapidJSON counts in 32 bits */

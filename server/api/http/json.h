@@ -5,7 +5,7 @@
 
 #include "common/arena.h"
 #include "common/vec.h"
-#include "server/api/http/rapidjson.h"
+#include "server/api/rapidjson.h"
 
 #define GRUN_JSON_MAX_DEPTH 64
 
@@ -67,6 +67,8 @@ static inline void grun_json_put(grun_json_writer *out, const char *json)
 
 /* Adds a comma, unless an array or an object has just opened. */
 void grun_json_separate(grun_json_writer *out);
+
+void grun_json_put_integer(grun_json_writer *out, int64_t value);
 
 /* Adds a string or, for bytes that are not UTF-8, what grun_json_put_base64() does. */
 void grun_json_put_string(grun_json_writer *out, const char *text, size_t size_bytes);

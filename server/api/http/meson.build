@@ -1,5 +1,4 @@
 api_sources += files(
-  'body.c',
   'http.c',
   'json.c',
   'origin.c',
@@ -12,15 +11,4 @@ api_sources += files(
   'v2_steps.c',
   'watch.c',
 )
-api_deps += [
-  dependency('libisal'),
-  dependency('libmicrohttpd'),
-  declare_dependency(
-    link_with: static_library(
-      'json_shim',
-      files('rapidjson.cc'),
-      include_directories: includes,
-      dependencies: dependency('RapidJSON', include_type: 'system'),
-    ),
-  ),
-]
+api_deps += dependency('libmicrohttpd')

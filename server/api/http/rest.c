@@ -135,8 +135,7 @@ static grun_status get_metadata(grun_exchange *exchange, grun_error *err)
         grun_json_put(out, "{");
         put_ports(out, "inputs", &signature->sides[GRUN_FED]);
         put_ports(out, "outputs", &signature->sides[GRUN_FETCHED]);
-        grun_json_put_member(out, "method_name",
-                             signature->method ? signature->method : "tensorflow/serving/predict");
+        grun_json_put_member(out, "method_name", grun_serving_method(signature));
         grun_json_put(out, "}");
     }
     grun_json_put(out, "}}}}");

@@ -4,7 +4,6 @@
 #include "server/api/http/rest.h"
 #include "server/api/http/tensors.h"
 #include "server/api/serving/examples.h"
-#include "server/runtime/principals/access.h"
 
 /* JSON has no types, so the spelling decides. GRUN_NO_DTYPE for an empty list. */
 static grun_dtype feature_dtype(const grun_json *value)
@@ -63,7 +62,7 @@ static grun_status serialise(const grun_json *object, grun_arena *arena, Protobu
     GRUN_SCOPED(grun_arena) scratch = { 0 };
     Tensorflow__Features features = TENSORFLOW__FEATURES__INIT;
     features.feature =
-        grun_serving_list_new(&scratch, &tensorflow__features__entry__descriptor, object->size / 2);
+        grun_messages_new(&scratch, &tensorflow__features__entry__descriptor, object->size / 2);
     if (!features.feature)
         return grun_no_memory(err, "an example");
     GRUN_JSON_EACH_KEY (key, object) {
@@ -130,9 +129,7 @@ static grun_status infer(grun_exchange *exchange, const char *method,
         .input = &(Tensorflow__Serving__Input){ .example_list_with_context = &examples },
     };
     Tensorflow__Serving__MultiInferenceResponse response;
-    grun_run run = { .by_administrator =
-                         grun_principal_may(exchange->principal, GRUN_MAY_ADMINISTER),
-                     .stop = &exchange->stop };
+    grun_run run = grun_run_for(exchange->principal, (grun_caller){ &exchange->stop });
     GRUN_TRY(
         grun_serving_infer(exchange->context, &request, &run, &exchange->arena, &response, err));
     *out = response.results[0];

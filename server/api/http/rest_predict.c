@@ -4,7 +4,6 @@
 
 #include "server/api/http/rest.h"
 #include "server/api/http/tensors.h"
-#include "server/runtime/principals/access.h"
 
 static bool is_named(const grun_json *value)
 {
@@ -176,10 +175,9 @@ grun_status grun_rest_predict(grun_exchange *exchange, grun_error *err)
     GRUN_TRY(rows ? read_rows(rows, signature, arena, feeds, err)
                   : read_columns(columns, signature, arena, feeds, err));
 
-    grun_run run = { feeds, inputs->count,
-                     .by_administrator =
-                         grun_principal_may(exchange->principal, GRUN_MAY_ADMINISTER),
-                     .stop = &exchange->stop };
+    grun_run run = grun_run_for(exchange->principal, (grun_caller){ &exchange->stop });
+    run.feeds = feeds;
+    run.feed_count = inputs->count;
     const grun_json *filter = grun_json_member(post.body, "output_filter");
     if (filter)
         GRUN_TRY(read_filter(filter, arena, &run, err));

@@ -20,20 +20,13 @@ Inference__ModelRequest grun_v2_model(grun_exchange *exchange)
     return model;
 }
 
-void grun_v2_put_integer(grun_json_writer *out, int64_t value)
-{
-    char *room = grun_json_room(out, GRUN_JSON_NUMBER_BYTES);
-    if (room)
-        out->bytes.count += grun_json_spell_i64(room, value);
-}
-
 void grun_v2_put_dims(grun_json_writer *out, const char *key, const int64_t *dims, size_t rank)
 {
     grun_json_put_key(out, key);
     grun_json_put(out, "[");
     for (size_t i = 0; i < rank; i++) {
         grun_json_separate(out);
-        grun_v2_put_integer(out, dims[i]);
+        grun_json_put_integer(out, dims[i]);
     }
     grun_json_put(out, "]");
 }

@@ -19,8 +19,6 @@ void grun_v2_put_dims(grun_json_writer *out, const char *key, const int64_t *dim
 void grun_v2_open_tensor(grun_json_writer *out, const char *name, const char *datatype,
                          const int64_t *dims, size_t rank);
 
-void grun_v2_put_integer(grun_json_writer *out, int64_t value);
-
 GRUN_MUST_CHECK grun_status grun_v2_infer(grun_exchange *exchange, grun_error *err);
 GRUN_MUST_CHECK grun_status grun_v2_pipeline(grun_exchange *exchange, grun_error *err);
 

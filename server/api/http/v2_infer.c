@@ -83,16 +83,16 @@ static grun_status read_parameters(grun_arena *arena, const grun_json *owner,
     GRUN_TRY(find(owner, "parameters", GRUN_JSON_OBJECT, &given, err));
     if (!given)
         return GRUN_OK;
-    *list = GRUN_ARENA_NEW(arena, Inference__Parameter *, given->size / 2);
+    *list = grun_messages_new(arena, &inference__parameter__descriptor, given->size / 2);
+    Inference__Value **values =
+        grun_messages_new(arena, &inference__value__descriptor, given->size / 2);
+    if (!*list || !values)
+        return grun_no_memory(err, "the parameters");
     GRUN_JSON_EACH_KEY (key, given) {
-        Inference__Parameter *entry = grun_message_new(arena, &inference__parameter__descriptor);
-        Inference__Value *value = grun_message_new(arena, &inference__value__descriptor);
-        if (!*list || !entry || !value)
-            return grun_no_memory(err, "the parameters");
+        Inference__Parameter *entry = (*list)[(*count)++];
+        entry->value = *values++;
         GRUN_TRY(read_text(key, key->text, &entry->key, err));
-        GRUN_TRY(read_value(key + 1, key->text, value, err));
-        entry->value = value;
-        (*list)[(*count)++] = entry;
+        GRUN_TRY(read_value(key + 1, key->text, entry->value, err));
     }
     return GRUN_OK;
 }
@@ -208,18 +208,17 @@ static grun_status read_contents(inference *job, const grun_json *json, Inferenc
 static grun_status read_inputs(inference *job, const grun_json *list, grun_error *err)
 {
     Inference__InferRequest *request = &job->request;
-    request->inputs = GRUN_ARENA_NEW(job->arena, Inference__Tensor *, list->size);
+    request->inputs = grun_messages_new(job->arena, &inference__tensor__descriptor, list->size);
     job->inputs = GRUN_ARENA_NEW(job->arena, grun_tensor, list->size);
+    if (!request->inputs || !job->inputs)
+        return grun_no_memory(err, "the inputs");
     const grun_json *json = list + 1;
     for (size_t i = 0; i < list->size; i++, json = grun_json_next(json)) {
-        Inference__Tensor *input = grun_message_new(job->arena, &inference__tensor__descriptor);
-        if (!request->inputs || !job->inputs || !input)
-            return grun_no_memory(err, "the inputs");
+        Inference__Tensor *input = request->inputs[request->n_inputs++];
         if (require_text(json, "name", &input->name, err) != GRUN_OK)
             return grun_error_prefix(err, "\"inputs\"[%zu]", i);
         if (read_contents(job, json, input, &job->inputs[i], err) != GRUN_OK)
             return grun_error_prefix(err, "input \"%s\"", input->name);
-        request->inputs[request->n_inputs++] = input;
     }
     return GRUN_OK;
 }
@@ -227,21 +226,20 @@ static grun_status read_inputs(inference *job, const grun_json *list, grun_error
 static grun_status read_outputs(inference *job, const grun_json *list, grun_error *err)
 {
     Inference__InferRequest *request = &job->request;
-    request->outputs = GRUN_ARENA_NEW(job->arena, Inference__RequestedOutput *, list->size);
+    request->outputs =
+        grun_messages_new(job->arena, &inference__requested_output__descriptor, list->size);
     job->binary_outputs = GRUN_ARENA_NEW(job->arena, bool, list->size);
+    if (!request->outputs || !job->binary_outputs)
+        return grun_no_memory(err, "the outputs");
     const grun_json *json = list + 1;
     for (size_t i = 0; i < list->size; i++, json = grun_json_next(json)) {
-        Inference__RequestedOutput *output =
-            grun_message_new(job->arena, &inference__requested_output__descriptor);
-        if (!request->outputs || !job->binary_outputs || !output)
-            return grun_no_memory(err, "the outputs");
+        Inference__RequestedOutput *output = request->outputs[request->n_outputs++];
         job->binary_outputs[i] = job->binary;
         if (require_text(json, "name", &output->name, err) != GRUN_OK ||
             read_parameters(job->arena, json, &output->parameters, &output->n_parameters, err) !=
                 GRUN_OK ||
             read_flag(json, "binary_data", &job->binary_outputs[i], err) != GRUN_OK)
             return grun_error_prefix(err, "\"outputs\"[%zu]", i);
-        request->outputs[request->n_outputs++] = output;
     }
     return GRUN_OK;
 }
@@ -306,7 +304,7 @@ static void put_parameters(grun_json_writer *out, const Inference__Tensor *outpu
             grun_json_put_member(out, entry->key, entry->value->string_param);
         } else {
             grun_json_put_key(out, entry->key);
-            grun_v2_put_integer(out, entry->value->int64_param);
+            grun_json_put_integer(out, entry->value->int64_param);
         }
     }
     grun_json_put(out, "}");
@@ -322,7 +320,7 @@ static grun_status put_output(inference *job, const Inference__InferResponse *re
         put_parameters(out, output);
     } else if (is_binary(job, reply, i)) {
         grun_json_put(out, ",\"parameters\":{\"binary_data_size\":");
-        grun_v2_put_integer(out, (int64_t)reply->raw_output_contents[i].len);
+        grun_json_put_integer(out, (int64_t)reply->raw_output_contents[i].len);
         grun_json_put(out, "}");
     } else {
         GRUN_SCOPED(grun_tensor) flat = { 0 };
@@ -364,12 +362,6 @@ static grun_status put_reply(void *context, Inference__InferResponse *reply, gru
     return out->failed ? grun_no_memory(err, "the reply") : GRUN_OK;
 }
 
-/* A request has a thread to itself, so a slow one holds up no other. */
-static void carry_on(void *context)
-{
-    (void)context;
-}
-
 static grun_status infer(grun_exchange *exchange, grun_pipeline *pipeline, grun_error *err)
 {
     inference job = { exchange, &exchange->arena, INFERENCE__INFER_REQUEST__INIT,
@@ -381,18 +373,16 @@ static grun_status infer(grun_exchange *exchange, grun_pipeline *pipeline, grun_
     exchange->compressible = true;
 
     GRUN_SCOPED(grun_outgoing) outgoing = { 0 };
-    grun_kserve_caller caller = {
+    grun_kserve_transport transport = {
         .runtime = exchange->context,
         .principal = exchange->principal,
-        .stop = &exchange->stop,
+        .caller = { &exchange->stop, .context = &job },
         .outgoing = &outgoing,
         .inputs = job.inputs,
         .pipeline = pipeline,
-        .on_slow = carry_on,
         .send = put_reply,
-        .context = &job,
     };
-    return grun_kserve_infer(&caller, &job.request, err);
+    return grun_kserve_infer(&transport, &job.request, err);
 }
 
 grun_status grun_v2_infer(grun_exchange *exchange, grun_error *err)

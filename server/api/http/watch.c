@@ -3,10 +3,9 @@
 #include "server/api/http/watch.h"
 
 #include <poll.h>
-#include <pthread.h>
-#include <stdlib.h>
 
 #include "common/memory.h"
+#include "common/thread.h"
 
 #define SWEEP_NS 250000000
 
@@ -38,9 +37,7 @@ static void *keep_watch(void *context)
             pthread_cond_wait(&watch->wake, &watch->lock);
             continue;
         }
-        int64_t end_ns = grun_now_ns() + SWEEP_NS;
-        pthread_cond_clockwait(&watch->wake, &watch->lock, CLOCK_MONOTONIC,
-                               &(struct timespec){ end_ns / 1000000000, end_ns % 1000000000 });
+        grun_cond_wait_until(&watch->wake, &watch->lock, grun_at_ns(grun_now_ns() + SWEEP_NS));
         sweep(watch);
         watch->asleep = LIST_EMPTY(&watch->requests);
     }
@@ -50,7 +47,7 @@ static void *keep_watch(void *context)
 
 grun_status grun_watch_new(grun_watch **out, grun_error *err)
 {
-    grun_watch *watch = malloc(sizeof *watch);
+    GRUN_AUTO_FREE grun_watch *watch = grun_alloc(1, sizeof *watch);
     if (!watch)
         return grun_no_memory(err, "the HTTP server");
     *watch = (grun_watch){
@@ -58,11 +55,8 @@ grun_status grun_watch_new(grun_watch **out, grun_error *err)
         .wake = PTHREAD_COND_INITIALIZER,
         .asleep = true,
     };
-    if (pthread_create(&watch->thread, NULL, keep_watch, watch)) {
-        free(watch);
-        return grun_fail(err, GRUN_RESOURCE_EXHAUSTED, "cannot start a thread for HTTP");
-    }
-    *out = watch;
+    GRUN_TRY(grun_thread_start(&watch->thread, "grun-http-watch", keep_watch, watch, err));
+    *out = GRUN_MOVE(watch);
     return GRUN_OK;
 }
 
@@ -75,7 +69,7 @@ void grun_watch_free(grun_watch *watch)
     pthread_cond_signal(&watch->wake);
     pthread_mutex_unlock(&watch->lock);
     pthread_join(watch->thread, NULL);
-    free(watch);
+    grun_free(watch);
 }
 
 void grun_watch_add(grun_watch *watch, grun_watched *request)

@@ -4,11 +4,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "server/api/grpc/service.h"
 #include "server/api/kserve/classes.h"
 #include "server/api/kserve/models.h"
 #include "server/api/kserve/tensors.h"
-#include "server/runtime/principals/access.h"
 
 /* Ranking this many is slow work. */
 #define SLOW_SCORES 1024
@@ -21,7 +19,7 @@ typedef struct output {
 } output;
 
 typedef struct inference {
-    const grun_kserve_caller *caller;
+    const grun_kserve_transport *transport;
     const Inference__InferRequest *request;
     grun_arena *arena;
     grun_served model;
@@ -38,16 +36,9 @@ typedef struct inference {
     bool sent;        /* so the new handles are the client's */
 } inference;
 
-static grun_caller caller_of(const inference *job)
+static void discard(const grun_kserve_transport *transport, const char *id)
 {
-    return (grun_caller){ job->caller->stop, job->caller->on_slow, job->caller->context };
-}
-
-static void discard(const inference *job, const char *id)
-{
-    grun_error ignored;
-    GRUN_IGNORE(grun_handle_release(job->caller->runtime, job->caller->principal, id,
-                                    caller_of(job), &ignored));
+    grun_handle_discard(transport->runtime, transport->principal, id, transport->caller);
 }
 
 static void inference_clear(inference *job)
@@ -57,7 +48,7 @@ static void inference_clear(inference *job)
     for (size_t i = 0; i < job->output_count; i++) {
         grun_tensor_clear(&job->values[i]);
         if (!job->sent && *job->outputs[i].handle.text)
-            discard(job, job->outputs[i].handle.text);
+            discard(job->transport, job->outputs[i].handle.text);
     }
     grun_map_clear(&job->by_name);
     grun_served_clear(&job->model);
@@ -103,8 +94,8 @@ static grun_status feed_handle(inference *job, const char *name, const Inference
     GRUN_TRY(expect(handle, INFERENCE__VALUE__KIND_STRING_PARAM, err));
     grun_feed *feed = &job->feeds[job->feed_count++];
     feed->name = name;
-    return grun_handle_read(job->caller->runtime, job->caller->principal,
-                            handle->value->string_param, caller_of(job), &feed->value, err);
+    return grun_handle_read(job->transport->runtime, job->transport->principal,
+                            handle->value->string_param, job->transport->caller, &feed->value, err);
 }
 
 /* An input that is a handle takes no raw slot, and its datatype and shape are the handle's. */
@@ -131,9 +122,9 @@ static grun_status read_input(inference *job, size_t index, size_t *raw_used, gr
     }
     grun_feed *feed = &job->feeds[job->feed_count++];
     feed->name = input->name;
-    if (!job->caller->inputs)
+    if (!job->transport->inputs)
         return grun_kserve_read(input, raw, &feed->value, err);
-    feed->value = grun_tensor_ref(&job->caller->inputs[index]);
+    feed->value = grun_tensor_ref(&job->transport->inputs[index]);
     return GRUN_OK;
 }
 
@@ -198,7 +189,7 @@ static grun_status read_outputs(inference *job, grun_error *err)
 {
     const Inference__InferRequest *request = job->request;
     grun_ports declared = { 0 };
-    if (!request->n_outputs && !job->caller->pipeline)
+    if (!request->n_outputs && !job->transport->pipeline)
         declared = grun_kserve_ports(&job->model, GRUN_FETCHED);
     size_t most = declared.count + request->n_outputs + request->n_parameters;
     job->outputs = GRUN_ARENA_NEW(job->arena, output, most);
@@ -271,25 +262,20 @@ static grun_status execute(inference *job, grun_error *err)
 {
     if (!job->output_count)
         return grun_invalid(err, "%s declares no outputs, so the request must name some",
-                            job->caller->pipeline ? "a pipeline" : "the model");
+                            job->transport->pipeline ? "a pipeline" : "the model");
     const char **names = GRUN_ARENA_NEW(job->arena, const char *, job->output_count);
     if (!names)
         return grun_no_memory(err, "the outputs");
     for (size_t i = 0; i < job->output_count; i++)
         names[i] = job->outputs[i].name;
-    grun_run run = {
-        .feeds = job->feeds,
-        .feed_count = job->feed_count,
-        .fetches = names,
-        .fetch_count = job->output_count,
-        .by_administrator = grun_principal_may(job->caller->principal, GRUN_MAY_ADMINISTER),
-        .stop = job->caller->stop,
-        .on_slow = job->caller->on_slow,
-        .context = job->caller->context,
-    };
-    if (job->caller->pipeline)
-        return grun_pipeline_run(job->caller->runtime, job->caller->principal,
-                                 job->caller->pipeline, &run, job->values, err);
+    grun_run run = grun_run_for(job->transport->principal, job->transport->caller);
+    run.feeds = job->feeds;
+    run.feed_count = job->feed_count;
+    run.fetches = names;
+    run.fetch_count = job->output_count;
+    if (job->transport->pipeline)
+        return grun_pipeline_run(job->transport->runtime, job->transport->principal,
+                                 job->transport->pipeline, &run, job->values, err);
     return grun_session_run(job->model.session, &run, job->values, err);
 }
 
@@ -302,7 +288,7 @@ static grun_status keep(inference *job, output *out, const grun_tensor *value,
     } *r = GRUN_ARENA_NEW(job->arena, struct receipt, 1);
     if (!r)
         return grun_no_memory(err, "the reply");
-    GRUN_TRY(grun_handle_keep(job->caller->runtime, job->caller->principal, value,
+    GRUN_TRY(grun_handle_keep(job->transport->runtime, job->transport->principal, value,
                               (grun_lifetime){ .idle_ms = job->idle_ms }, &out->handle, err));
 
     const ProtobufCMessage entry = PROTOBUF_C_MESSAGE_INIT(&inference__parameter__descriptor);
@@ -328,22 +314,20 @@ static grun_status write_output(inference *job, size_t i, Inference__InferRespon
         return grun_invalid(err, "it is an op, with no value");
     if (job->outputs[i].class_count) {
         if (grun_tensor_count(value) >= SLOW_SCORES)
-            job->caller->on_slow(job->caller->context);
-        GRUN_TRY(grun_kserve_classify(value, job->outputs[i].class_count, job->caller->stop, err));
+            grun_caller_slow(job->transport->caller);
+        GRUN_TRY(grun_kserve_classify(value, job->outputs[i].class_count,
+                                      job->transport->caller.stop, err));
     }
-    Inference__Tensor *message = grun_message_new(job->arena, &inference__tensor__descriptor);
-    if (!message)
-        return grun_no_memory(err, "the reply");
+    Inference__Tensor *message = reply->outputs[i];
     message->name = (char *)job->outputs[i].name;
     message->datatype = (char *)grun_kserve_type_of(value->dtype).name;
     message->shape = value->shape.dims;
     message->n_shape = (size_t)value->shape.rank;
-    reply->outputs[i] = message;
     if (job->outputs[i].keep)
         return keep(job, &job->outputs[i], value, message, err);
     if (value->dtype == GRUN_STRING && grun_tensor_held_bytes(value) >= GRUN_SLOW_BYTES)
-        job->caller->on_slow(job->caller->context);
-    return grun_kserve_write(value, job->caller->outgoing, &reply->raw_output_contents[i], err);
+        grun_caller_slow(job->transport->caller);
+    return grun_kserve_write(value, job->transport->outgoing, &reply->raw_output_contents[i], err);
 }
 
 static grun_status send_reply(inference *job, grun_error *err)
@@ -353,7 +337,8 @@ static grun_status send_reply(inference *job, grun_error *err)
     reply.model_version = grun_arena_format(job->arena, "%" PRId64, job->model.version);
     reply.id = job->request->id;
     reply.n_outputs = reply.n_raw_output_contents = job->output_count;
-    reply.outputs = GRUN_ARENA_NEW(job->arena, Inference__Tensor *, job->output_count);
+    reply.outputs =
+        grun_messages_new(job->arena, &inference__tensor__descriptor, job->output_count);
     reply.raw_output_contents = GRUN_ARENA_NEW(job->arena, ProtobufCBinaryData, job->output_count);
     if (!reply.model_version || !reply.outputs || !reply.raw_output_contents)
         return grun_no_memory(err, "the reply");
@@ -362,19 +347,19 @@ static grun_status send_reply(inference *job, grun_error *err)
             return grun_error_prefix(err, "output \"%s\"", job->outputs[i].name);
 
     /* A client that has given up would never learn of its handles. */
-    GRUN_TRY(grun_stop_check(job->caller->stop, err));
-    GRUN_TRY(job->caller->send(job->caller->context, &reply, err));
+    GRUN_TRY(grun_stop_check(job->transport->caller.stop, err));
+    GRUN_TRY(job->transport->send(job->transport->caller.context, &reply, err));
     job->sent = true;
     return GRUN_OK;
 }
 
-grun_status grun_kserve_infer(const grun_kserve_caller *caller,
+grun_status grun_kserve_infer(const grun_kserve_transport *transport,
                               const Inference__InferRequest *request, grun_error *err)
 {
-    GRUN_SCOPED(inference) job = { caller, request, &caller->outgoing->arena };
+    GRUN_SCOPED(inference) job = { transport, request, &transport->outgoing->arena };
     job.idle_ms = GRUN_DEFAULT_IDLE_MS;
-    if (!caller->pipeline)
-        GRUN_TRY(grun_kserve_find(caller->runtime, request->model_name, request->model_version,
+    if (!transport->pipeline)
+        GRUN_TRY(grun_kserve_find(transport->runtime, request->model_name, request->model_version,
                                   &job.model, err));
     GRUN_TRY(read_inputs(&job, err));
     GRUN_TRY(read_outputs(&job, err));
@@ -389,6 +374,6 @@ grun_status grun_kserve_infer(const grun_kserve_caller *caller,
         GRUN_TRY(execute(&job, err));
     GRUN_TRY(send_reply(&job, err));
     for (char *id; (id = strsep(&job.release, ", "));)
-        discard(&job, id);
+        discard(transport, id);
     return GRUN_OK;
 }

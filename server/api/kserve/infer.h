@@ -6,22 +6,20 @@
 #include "server/runtime/execution/pipeline.h"
 
 /* What an inference needs of its transport. */
-typedef struct grun_kserve_caller {
+typedef struct grun_kserve_transport {
     grun_runtime *runtime;
     grun_principal principal;
-    const grun_stop *stop;
+    grun_caller caller;
     grun_outgoing *outgoing; /* receives all that the reply points to */
     /* NULL, or a tensor for each input, read by the transport. One that is a handle has none. */
     const grun_tensor *inputs;
     const grun_pipeline *pipeline; /* if set, runs in place of the request's model */
-    /* Both are given `context`. The first is as in grun_run, but required. */
-    void (*on_slow)(void *context);
+    /* It is given the caller's `context`. */
     grun_status (*send)(void *context, Inference__InferResponse *reply, grun_error *err);
-    void *context;
-} grun_kserve_caller;
+} grun_kserve_transport;
 
 /* Runs the request and sends the reply. A failure, of `send` too, neither keeps nor releases any
  * handle. See grun_kserve_read() for what the inputs must be. */
-GRUN_MUST_CHECK grun_status grun_kserve_infer(const grun_kserve_caller *caller,
+GRUN_MUST_CHECK grun_status grun_kserve_infer(const grun_kserve_transport *transport,
                                               const Inference__InferRequest *request,
                                               grun_error *err);

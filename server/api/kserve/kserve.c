@@ -3,6 +3,7 @@
 
 #include "server/api/kserve/infer.h"
 #include "server/api/kserve/models.h"
+#include "server/runtime/replica.h"
 #include "server/runtime/tally.h"
 
 static grun_status send_verdict(grun_call *call, bool yes, grun_error *err)
@@ -12,11 +13,17 @@ static grun_status send_verdict(grun_call *call, bool yes, grun_error *err)
     return grun_call_send(call, &reply.base, err);
 }
 
-/* One model that cannot be loaded must not take the others out of service. */
-static grun_status server_is_up(grun_call *call, const void *message, grun_error *err)
+static grun_status server_live(grun_call *call, const void *message, grun_error *err)
 {
     (void)message;
     return send_verdict(call, true, err);
+}
+
+/* One model that cannot be loaded must not take the others out of service. */
+static grun_status server_ready(grun_call *call, const void *message, grun_error *err)
+{
+    (void)message;
+    return send_verdict(call, !grun_replica_is_leaving(), err);
 }
 
 static grun_status model_ready(grun_call *call, const void *message, grun_error *err)
@@ -98,16 +105,14 @@ static grun_status infer(grun_call *call, const Inference__InferRequest *request
                          grun_status (*send)(void *, Inference__InferResponse *, grun_error *),
                          grun_error *err)
 {
-    grun_kserve_caller caller = {
+    grun_kserve_transport transport = {
         .runtime = call->context,
         .principal = call->principal,
-        .stop = &call->stop,
+        .caller = grun_caller_of(call),
         .outgoing = &call->outgoing,
-        .on_slow = grun_call_slow,
         .send = send,
-        .context = call,
     };
-    return grun_kserve_infer(&caller, request, err);
+    return grun_kserve_infer(&transport, request, err);
 }
 
 static grun_status send_alone(void *call, Inference__InferResponse *reply, grun_error *err)
@@ -165,9 +170,9 @@ static const grun_method methods[] = {
     { "ModelInfer", &inference__infer_request__descriptor, model_infer, GRUN_FOR_CALLERS },
     { "ModelStreamInfer", &inference__infer_request__descriptor, model_stream_infer,
       GRUN_FOR_CALLERS, .manner = GRUN_MAY_IDLE },
-    { "ServerLive", &inference__empty__descriptor, server_is_up, GRUN_FOR_ALL,
+    { "ServerLive", &inference__empty__descriptor, server_live, GRUN_FOR_ALL,
       .manner = GRUN_VITAL },
-    { "ServerReady", &inference__empty__descriptor, server_is_up, GRUN_FOR_ALL,
+    { "ServerReady", &inference__empty__descriptor, server_ready, GRUN_FOR_ALL,
       .manner = GRUN_VITAL },
     { "ServerMetadata", &inference__empty__descriptor, server_metadata, GRUN_FOR_PRINCIPALS },
     { "ModelReady", &inference__model_request__descriptor, model_ready, GRUN_FOR_CALLERS,

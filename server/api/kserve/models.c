@@ -17,8 +17,7 @@ grun_status grun_kserve_find(grun_runtime *runtime, const char *name, const char
 
 grun_ports grun_kserve_ports(const grun_served *model, grun_side side)
 {
-    const grun_signatures *all = grun_graph_signatures(grun_session_lock_graph(model->session));
-    grun_session_unlock_graph(model->session);
+    const grun_signatures *all = grun_session_signatures(model->session);
     return all && all->chosen ? all->chosen->sides[side] : (grun_ports){ 0 };
 }
 
@@ -71,12 +70,9 @@ static Inference__TensorMetadata **write_tensors(const outline *model, grun_side
                                                  grun_arena *arena)
 {
     Inference__TensorMetadata **all =
-        GRUN_ARENA_NEW(arena, Inference__TensorMetadata *, model->counts[side]);
+        grun_messages_new(arena, &inference__tensor_metadata__descriptor, model->counts[side]);
     for (size_t i = 0; all && i < model->counts[side]; i++) {
         const port *each = &model->ports[side][i];
-        all[i] = grun_message_new(arena, &inference__tensor_metadata__descriptor);
-        if (!all[i])
-            return NULL;
         all[i]->name = each->name;
         all[i]->datatype = (char *)each->type.name;
         all[i]->shape = each->dims;
@@ -126,21 +122,19 @@ grun_status grun_kserve_config(grun_runtime *runtime, const Inference__ModelRequ
     reply->platform = PLATFORM;
 
 /* Inputs and outputs have the same fields, under different numbers. */
-#define WRITE_SIDE(field, Message, side)                                                     \
-    reply->n_##field = model.counts[side];                                                   \
-    reply->field = GRUN_ARENA_NEW(arena, Message *, model.counts[side]);                     \
-    for (size_t i = 0; reply->field && i < model.counts[side]; i++) {                        \
-        const port *each = &model.ports[side][i];                                            \
-        reply->field[i] = grun_message_new(arena, &inference__config_##field##__descriptor); \
-        if (!reply->field[i])                                                                \
-            return grun_no_memory(err, "the reply");                                         \
-        reply->field[i]->name = each->name;                                                  \
-        reply->field[i]->data_type = each->type.config_number;                               \
-        reply->field[i]->dims = each->dims;                                                  \
-        reply->field[i]->n_dims = each->rank;                                                \
+#define WRITE_SIDE(field, side)                                                               \
+    reply->n_##field = model.counts[side];                                                    \
+    reply->field =                                                                            \
+        grun_messages_new(arena, &inference__config_##field##__descriptor, reply->n_##field); \
+    for (size_t i = 0; reply->field && i < reply->n_##field; i++) {                           \
+        const port *each = &model.ports[side][i];                                             \
+        reply->field[i]->name = each->name;                                                   \
+        reply->field[i]->data_type = each->type.config_number;                                \
+        reply->field[i]->dims = each->dims;                                                   \
+        reply->field[i]->n_dims = each->rank;                                                 \
     }
-    WRITE_SIDE(input, Inference__ConfigInput, GRUN_FED)
-    WRITE_SIDE(output, Inference__ConfigOutput, GRUN_FETCHED)
+    WRITE_SIDE(input, GRUN_FED)
+    WRITE_SIDE(output, GRUN_FETCHED)
 #undef WRITE_SIDE
     return reply->input && reply->output ? GRUN_OK : grun_no_memory(err, "the reply");
 }
@@ -160,21 +154,21 @@ grun_status grun_kserve_index(grun_runtime *runtime, const Inference__IndexReque
     grun_model_status *versions;
     size_t count;
     GRUN_TRY(grun_served_list(runtime, NULL, arena, &versions, &count, err));
-    reply->models = GRUN_ARENA_NEW(arena, Inference__IndexEntry *, count);
+    reply->models = grun_messages_new(arena, &inference__index_entry__descriptor, count);
     if (!reply->models)
         return grun_no_memory(err, "the reply");
     for (size_t i = 0; i < count; i++) {
         const grun_model_status *each = &versions[i];
         if (request->ready && each->state != GRUN_MODEL_AVAILABLE)
             continue;
-        Inference__IndexEntry *entry = grun_message_new(arena, &inference__index_entry__descriptor);
-        if (!entry || !(entry->version = grun_arena_format(arena, "%" PRId64, each->version)))
+        Inference__IndexEntry *entry = reply->models[reply->n_models++];
+        entry->version = grun_arena_format(arena, "%" PRId64, each->version);
+        if (!entry->version)
             return grun_no_memory(err, "the reply");
         entry->name = (char *)each->name;
         entry->state = (char *)states[each->state];
         if (each->message)
             entry->reason = (char *)each->message;
-        reply->models[reply->n_models++] = entry;
     }
     return GRUN_OK;
 }

@@ -13,9 +13,8 @@ static grun_status keep(void *context, const grun_tensor *value, grun_tensor *na
                               (grun_lifetime){ .owner = handles->session }, &id, err));
     handles->kept.items[handles->kept.count++] = id;
 
-    char text[sizeof "bfloat16;;" + sizeof id.text + sizeof GRUN_MASTER_DEVICE];
-    snprintf(text, sizeof text, "%s;%s;%s", grun_dtype_text(value->dtype), id.text,
-             GRUN_MASTER_DEVICE);
+    char text[sizeof "bfloat16;;" + sizeof id.text + sizeof GRUN_TF_DEVICE];
+    snprintf(text, sizeof text, "%s;%s;%s", grun_dtype_text(value->dtype), id.text, GRUN_TF_DEVICE);
     grun_tensor view = { .dtype = GRUN_STRING, .data = &(grun_string){ text, strlen(text) } };
     return grun_tensor_copy(name, &view, err);
 }
@@ -76,13 +75,9 @@ grun_keeper grun_step_handles_keeper(grun_step_handles *handles)
 
 void grun_step_handles_undo(grun_step_handles *handles)
 {
-    grun_error ignored;
-    for (size_t i = 0; i < handles->kept.count; i++) {
-        /* The step may have released it, or the session may have closed. */
-        const char *id = handles->kept.items[i].text;
-        (void)!grun_handle_release(handles->runtime, handles->principal, id, handles->caller,
-                                   &ignored);
-    }
+    for (size_t i = 0; i < handles->kept.count; i++)
+        grun_handle_discard(handles->runtime, handles->principal, handles->kept.items[i].text,
+                            handles->caller);
 }
 
 void grun_step_handles_clear(grun_step_handles *handles)

@@ -7,9 +7,8 @@
 
 #include "common/vec.h"
 #include "kernels/host.h"
+#include "server/api/run_options.h"
 #include "server/runtime/runtime.h"
-
-#define GRUN_MASTER_DEVICE "/job:localhost/replica:0/task:0/device:CPU:0"
 
 /* The handles of one step. Set the first four fields, and leave the rest zero. */
 typedef struct grun_step_handles {

@@ -4,6 +4,5 @@ api_sources += files(
   'master.c',
   'runs.c',
   'sessions.c',
-  'stats.c',
   'step.c',
 )

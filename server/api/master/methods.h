@@ -61,7 +61,3 @@ typedef struct grun_master_session {
 GRUN_MUST_CHECK grun_status grun_master_find(const grun_call *call, const char *id,
                                              grun_master_session *out, grun_error *err);
 void grun_master_session_clear(grun_master_session *session);
-
-/* Describes a trace in `arena`. The message points into the trace. */
-GRUN_MUST_CHECK grun_status grun_master_stats(const grun_trace *trace, grun_arena *arena,
-                                              Tensorflow__RunMetadata **out, grun_error *err);

@@ -12,13 +12,11 @@ static grun_status send_results(grun_master_step *step, const Tensorflow__RunSte
     Tensorflow__RunStepResponse reply = TENSORFLOW__RUN_STEP_RESPONSE__INIT;
     reply.metadata = step->metadata;
     reply.n_tensor = request->n_fetch;
-    reply.tensor = GRUN_ARENA_NEW(arena, Tensorflow__NamedTensorProto *, reply.n_tensor);
+    reply.tensor =
+        grun_messages_new(arena, &tensorflow__named_tensor_proto__descriptor, reply.n_tensor);
     if (!reply.tensor)
         return grun_no_memory(err, "a reply");
     for (size_t i = 0; i < reply.n_tensor; i++) {
-        reply.tensor[i] = grun_message_new(arena, &tensorflow__named_tensor_proto__descriptor);
-        if (!reply.tensor[i])
-            return grun_no_memory(err, "a reply");
         reply.tensor[i]->name = request->fetch[i]; /* the client matches by exact spelling */
         GRUN_TRY(grun_step_result(step, i, &reply.tensor[i]->tensor, err));
     }

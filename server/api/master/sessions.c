@@ -135,7 +135,7 @@ GRUN_MASTER_HANDLER(list_devices)
         return err->status = GRUN_INVALID_ARGUMENT;
 
     Tensorflow__DeviceAttributes cpu = TENSORFLOW__DEVICE_ATTRIBUTES__INIT;
-    cpu.name = GRUN_MASTER_DEVICE;
+    cpu.name = GRUN_TF_DEVICE;
     cpu.device_type = "CPU";
     cpu.memory_limit = (int64_t)GRUN_MIN(grun_memory_limit(), (size_t)INT64_MAX);
     Tensorflow__ListDevicesResponse reply = TENSORFLOW__LIST_DEVICES_RESPONSE__INIT;

@@ -115,11 +115,7 @@ grun_status grun_step_run(grun_master_step *step, const grun_goals *goals,
         return grun_no_memory(err, "the results");
     step->result_count = goals->count;
 
-    grun_stop stop = { .parent = &step->call->stop };
-    int64_t timeout_ms = options && options->timeout_in_ms > 0 ? options->timeout_in_ms
-                                                               : step->session.state->timeout_ms;
-    if (timeout_ms > 0)
-        stop.deadline_ms = grun_now_ms() + GRUN_MIN(timeout_ms, INT64_MAX / 2);
+    grun_stop stop = grun_tf_run_stop(options, step->session.state->timeout_ms, &step->call->stop);
     grun_keeper keeper = grun_step_handles_keeper(&step->handles);
     grun_run run = {
         .feeds = step->feeds.items,
@@ -136,7 +132,7 @@ grun_status grun_step_run(grun_master_step *step, const grun_goals *goals,
     if (!run.trace)
         return GRUN_OK;
     grun_call_slow(step->call);
-    return grun_master_stats(run.trace, arena, &step->metadata, err);
+    return grun_tf_run_metadata(run.trace, arena, &step->metadata, err);
 }
 
 grun_status grun_step_result(grun_master_step *step, size_t fetch, Tensorflow__TensorProto **out,

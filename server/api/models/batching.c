@@ -6,8 +6,8 @@
 
 #include "common/files.h"
 #include "kernels/pool.h"
+#include "server/api/config.h"
 #include "server/api/log.h"
-#include "server/api/models/catalog.h"
 
 /* TensorFlow Serving's defaults. */
 #define DEFAULT_ROWS 1000

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "common/map.h"
-#include "common/rpc/text.h"
+#include "server/api/config.h"
 #include "server/api/models/disk.h"
 #include "server/runtime/models.h"
 
@@ -14,21 +14,6 @@ void grun_catalog_clear(grun_catalog *catalog)
 {
     grun_free(catalog->listings.items);
     grun_arena_clear(&catalog->arena);
-}
-
-grun_status grun_config_read(const char *path, const ProtobufCMessageDescriptor *type, bool strict,
-                             grun_arena *arena, void *out, grun_error *err)
-{
-    grun_model_home home;
-    GRUN_AUTO(grun_files) files = NULL;
-    GRUN_TRY(grun_model_files(path, &home, &files, err));
-    if (!*home.name)
-        return grun_invalid(err, "it is a folder");
-    GRUN_SCOPED(grun_tensor) bytes = { 0 };
-    GRUN_TRY(grun_files_read(files, home.name, NULL, &bytes, err));
-    GRUN_TRY(grun_arena_hold(arena, bytes.buffer, err));
-    return grun_decode_text(type, (grun_string){ bytes.data, grun_tensor_bytes(&bytes) },
-                            &(grun_text_rules){ .strict = strict }, arena, out, err);
 }
 
 static grun_status read_policy(const Config__VersionPolicy *policy, grun_listing *listing,

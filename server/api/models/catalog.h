@@ -50,8 +50,3 @@ GRUN_MUST_CHECK grun_status grun_catalog_confine(grun_catalog *catalog, const ch
 /* The path to load for the version in `folder`, or NULL if memory is refused. */
 const char *grun_listing_model_path(const grun_listing *listing, const char *folder,
                                     grun_arena *arena);
-
-/* Reads a file in protobuf's text format. `strict` refuses unknown fields. */
-GRUN_MUST_CHECK grun_status grun_config_read(const char *path,
-                                             const ProtobufCMessageDescriptor *type, bool strict,
-                                             grun_arena *arena, void *out, grun_error *err);

@@ -10,7 +10,6 @@
 #include "common/map.h"
 #include "server/api/log.h"
 #include "server/api/models/disk.h"
-#include "server/api/serving/warm_up.h"
 #include "server/runtime/models.h"
 
 #define FIRST_RETRY_MS 1000
@@ -151,8 +150,9 @@ static grun_status load(update *u, const char *path, grun_session **out, grun_er
 {
     const grun_pass *pass = u->pass;
     GRUN_TRY(grun_model_load_from_disk(u->lineage->runtime, path, pass->stop, out, err));
-    GRUN_TRY(
-        grun_serving_warm_up(u->lineage->name, *out, path, pass->warm_up_rounds, pass->stop, err));
+    if (pass->warm_up)
+        GRUN_TRY(
+            pass->warm_up(u->lineage->name, *out, path, pass->warm_up_rounds, pass->stop, err));
     /* Only now, so that warming up waits for no batch. */
     return grun_batching_apply(pass->batching, &u->listing->batching, u->lineage->name, path, *out,
                                err);

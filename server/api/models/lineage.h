@@ -6,13 +6,18 @@
 
 typedef struct grun_lineage grun_lineage;
 
+/* Runs a version that has been loaded from `path`, before it takes traffic. */
+typedef grun_status grun_warmer(const char *name, grun_session *session, const char *path,
+                                int rounds, const grun_stop *stop, grun_error *err);
+
 /* One look at the disk, for all models. */
 typedef struct grun_pass {
     const grun_stop *stop;
-    int warm_up_rounds; /* 0 for no warm-up */
-    bool eager;         /* loads files without waiting to see them unchanged in a second pass */
-    bool unsettled;     /* set if a version waits for that */
-    bool unloaded;      /* set if a version has left the table */
+    grun_warmer *warm_up; /* or NULL */
+    int warm_up_rounds;
+    bool eager;     /* loads files without waiting to see them unchanged in a second pass */
+    bool unsettled; /* set if a version waits for that */
+    bool unloaded;  /* set if a version has left the table */
     const grun_batching_flags *batching;
 } grun_pass;
 

@@ -1,19 +1,17 @@
 /* One thread reads the catalogs again when they are due, and updates each model in turn. */
 #include "server/api/models/watcher.h"
-#include "common/budget.h"
 
 #include <libgen.h>
 #include <malloc.h>
-#include <pthread.h>
-#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/budget.h"
 #include "common/map.h"
+#include "common/thread.h"
 #include "server/api/log.h"
 #include "server/api/models/disk.h"
-#include "server/api/models/lineage.h"
 
 #define NEVER INT64_MAX
 #define LOCK_WAIT_MS 50 /* between looks at whether a waiting caller has left */
@@ -48,11 +46,6 @@ struct grun_watcher {
 static int64_t now_ms(void)
 {
     return grun_now_ns() / 1000000;
-}
-
-static struct timespec time_at(int64_t when_ms)
-{
-    return (struct timespec){ when_ms / 1000, when_ms % 1000 * 1000000 };
 }
 
 static grun_status read_flags(const grun_watcher_options *options, grun_catalog *catalog,
@@ -158,7 +151,7 @@ static grun_status update_model(grun_watcher *watcher, const grun_listing *listi
 
 static grun_pass pass_of(const grun_watcher *watcher, const grun_stop *stop, bool eager)
 {
-    return (grun_pass){ stop, watcher->options->warms ? watcher->options->warm_up_rounds : 0, eager,
+    return (grun_pass){ stop, watcher->options->warm_up, watcher->options->warm_up_rounds, eager,
                         .batching = &watcher->options->batching };
 }
 
@@ -272,12 +265,9 @@ grun_status grun_watcher_reconfigure(grun_watcher *watcher, grun_catalog *fresh,
                          "callers may not replace the config; start graphrund with "
                          "--config-reload-root DIR to let them serve the models in DIR");
     GRUN_TRY(grun_catalog_confine(fresh, watcher->reload_root, err));
-    for (;;) {
+    do
         GRUN_TRY(grun_stop_check(stop, err));
-        struct timespec until = time_at(now_ms() + LOCK_WAIT_MS);
-        if (pthread_mutex_clocklock(&watcher->lock, CLOCK_MONOTONIC, &until) == 0)
-            break;
-    }
+    while (!grun_mutex_lock_until(&watcher->lock, grun_at_ms(now_ms() + LOCK_WAIT_MS)));
     grun_payer caller = grun_pay_as(GRUN_PAYER_HOUSE); /* served models are everybody's */
     grun_status status = reconfigure(watcher, fresh, stop, err);
     grun_pay_as(caller);
@@ -337,8 +327,7 @@ static int64_t next_poll_ms(const grun_watcher *watcher)
 /* Returns false once the watcher is to stop. */
 static bool sleep_until(grun_watcher *watcher, int64_t when_ms)
 {
-    struct timespec until = time_at(when_ms);
-    sem_clockwait(&watcher->wake, CLOCK_MONOTONIC, &until);
+    grun_sem_wait_until(&watcher->wake, grun_at_ms(when_ms));
     return !watcher->stop.cancelled;
 }
 
@@ -385,12 +374,8 @@ grun_status grun_watcher_new(grun_runtime *runtime, const grun_watcher_options *
         GRUN_TRY(read_source(watcher, source, err));
     GRUN_TRY(update_all(watcher, true, true, err));
     if (has_work(watcher)) {
-        int failure = pthread_create(&watcher->thread, NULL, watcher_main, watcher);
-        if (failure)
-            return grun_fail(err, GRUN_RESOURCE_EXHAUSTED, "starting a thread: %s",
-                             strerror(failure));
+        GRUN_TRY(grun_thread_start(&watcher->thread, "grun-watcher", watcher_main, watcher, err));
         watcher->started = true;
-        pthread_setname_np(watcher->thread, "grun-watcher");
     }
     *out = GRUN_MOVE(watcher);
     return GRUN_OK;

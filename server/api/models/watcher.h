@@ -1,7 +1,7 @@
 /* Keeps the table of served models in step with the disk. */
 #pragma once
 
-#include "server/api/models/catalog.h"
+#include "server/api/models/lineage.h"
 
 #define GRUN_MAX_MODEL_FLAGS 256
 
@@ -18,7 +18,7 @@ typedef struct grun_watcher_options {
     const char *config_file; /* overrides those two */
     const char *repository;
     int64_t poll_ms, config_poll_ms;
-    bool warms;
+    grun_warmer *warm_up;    /* or NULL */
     int warm_up_rounds;      /* how often each request of a warm-up file is run */
     const char *reload_root; /* where the models of a config that a caller sends may lie */
     grun_batching_flags batching;

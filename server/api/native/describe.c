@@ -44,11 +44,8 @@ static char **write_edges(grun_arena *arena, const grun_node *node, size_t count
     return names;
 }
 
-static Graphrun__Node *write_node(grun_arena *arena, const grun_node_report *report)
+static bool write_node(grun_arena *arena, const grun_node_report *report, Graphrun__Node *message)
 {
-    Graphrun__Node *message = grun_message_new(arena, &graphrun__node__descriptor);
-    if (!message)
-        return NULL;
     const grun_node *node = report->node;
     message->name = (char *)node->name;
     message->op = (char *)node->op;
@@ -60,7 +57,7 @@ static Graphrun__Node *write_node(grun_arena *arena, const grun_node_report *rep
     message->needed = report->needed;
     if (report->error)
         message->error = (char *)report->error;
-    return message->inputs && message->outputs ? message : NULL;
+    return message->inputs && message->outputs;
 }
 
 static bool write_survey(grun_arena *arena, const grun_survey *survey,
@@ -71,9 +68,9 @@ static bool write_survey(grun_arena *arena, const grun_survey *survey,
     reply->n_outputs = survey->output_count;
     reply->outputs = write_specs(arena, survey->outputs, survey->output_count, NULL);
     reply->n_nodes = survey->node_count;
-    reply->nodes = GRUN_ARENA_NEW(arena, Graphrun__Node *, survey->node_count);
+    reply->nodes = grun_messages_new(arena, &graphrun__node__descriptor, survey->node_count);
     for (size_t i = 0; reply->nodes && i < survey->node_count; i++)
-        if (!(reply->nodes[i] = write_node(arena, &survey->nodes[i])))
+        if (!write_node(arena, &survey->nodes[i], reply->nodes[i]))
             return false;
     return reply->inputs && reply->outputs && reply->nodes;
 }

@@ -45,9 +45,7 @@ grun_status grun_native_keep(grun_call *call, const grun_tensor *value, grun_lif
 
 void grun_native_discard(grun_call *call, const char *id)
 {
-    grun_error ignored;
-    GRUN_IGNORE(
-        grun_handle_release(call->context, call->principal, id, grun_caller_of(call), &ignored));
+    grun_handle_discard(call->context, call->principal, id, grun_caller_of(call));
 }
 
 size_t grun_native_weigh(grun_call *call, const grun_tensor *tensor)

@@ -6,7 +6,7 @@
 
 #define DEFAULT_GRACE_MS 30000
 
-static grun_status check_duration(const char *field, int64_t duration_ms, grun_error *err)
+grun_status grun_native_check_duration(const char *field, int64_t duration_ms, grun_error *err)
 {
     if (duration_ms < 1 || duration_ms > GRUN_YEAR_MS)
         return grun_invalid(err, "%s is %" PRId64 ", but must be from 1 to %" PRId64 " (a year)",
@@ -19,7 +19,7 @@ grun_status grun_native_lifetime(const Graphrun__Lifetime *asked, grun_lifetime 
 {
     grun_lifetime lifetime = { .idle_ms = GRUN_DEFAULT_IDLE_MS };
     if (asked && asked->until_case == GRAPHRUN__LIFETIME__UNTIL_IDLE_MS) {
-        GRUN_TRY(check_duration("idle_ms", asked->idle_ms, err));
+        GRUN_TRY(grun_native_check_duration("idle_ms", asked->idle_ms, err));
         lifetime.idle_ms = asked->idle_ms;
     } else if (asked && asked->until_case == GRAPHRUN__LIFETIME__UNTIL_LEASE && *asked->lease) {
         lifetime = (grun_lifetime){ .owner = asked->lease };
@@ -61,7 +61,7 @@ GRUN_NATIVE_HANDLER(hold_lease)
         snprintf(lease->text, sizeof lease->text, "%s", request->lease);
     } else {
         reply.grace_ms = request->grace_ms ? request->grace_ms : DEFAULT_GRACE_MS;
-        GRUN_TRY(check_duration("grace_ms", reply.grace_ms, err));
+        GRUN_TRY(grun_native_check_duration("grace_ms", reply.grace_ms, err));
         GRUN_TRY(grun_lease_open(call->context, call->principal, reply.grace_ms, lease, err));
     }
     GRUN_TRY(grun_arena_defer(&call->arena, let_go, call, err));

@@ -47,6 +47,10 @@ GRUN_MUST_CHECK grun_status grun_native_temporary(const grun_call *call,
                                                   const ProtobufCBinaryData *graph,
                                                   grun_temporary *out, grun_error *err);
 
+/* Refuses a time that is not from a millisecond to a year. */
+GRUN_MUST_CHECK grun_status grun_native_check_duration(const char *field, int64_t duration_ms,
+                                                       grun_error *err);
+
 /* Checks a requested lifetime, which may be NULL, and fills in the default. The result points into
  * the request. */
 GRUN_MUST_CHECK grun_status grun_native_lifetime(const Graphrun__Lifetime *asked,

@@ -7,15 +7,13 @@ GRUN_NATIVE_HANDLER(open_partial_run)
 {
     const Graphrun__OpenPartialRunRequest *request = message;
     grun_call_slow(call);
-    Graphrun__Lifetime asked =
-        grun_native_lifetime_message((grun_lifetime){ .idle_ms = request->idle_ms });
-    grun_lifetime lifetime;
-    GRUN_TRY(grun_native_lifetime(request->idle_ms ? &asked : NULL, &lifetime, err));
+    int64_t idle_ms = request->idle_ms ? request->idle_ms : GRUN_DEFAULT_IDLE_MS;
+    GRUN_TRY(grun_native_check_duration("idle_ms", idle_ms, err));
     grun_partial_options options = {
         .session = request->session,
         .outline = { (const char *const *)request->feeds, request->n_feeds,
                      (const char *const *)request->fetches, request->n_fetches },
-        .idle_ms = lifetime.idle_ms,
+        .idle_ms = idle_ms,
     };
     grun_id id;
     GRUN_TRY(grun_partial_begin(call->context, call->principal, &options, &id, err));

@@ -111,13 +111,10 @@ static grun_status mirror_dict(run *r, const Graphrun__Fetch__Dict *fetch, int d
 {
     Graphrun__Result__Dict *dict = grun_message_new(r->arena, &graphrun__result__dict__descriptor);
     Graphrun__Result__Entry **entries =
-        GRUN_ARENA_NEW(r->arena, Graphrun__Result__Entry *, fetch->n_entries);
+        grun_messages_new(r->arena, &graphrun__result__entry__descriptor, fetch->n_entries);
     if (!dict || !entries)
         return grun_no_memory(err, "the fetches");
     for (size_t i = 0; i < fetch->n_entries; i++) {
-        entries[i] = grun_message_new(r->arena, &graphrun__result__entry__descriptor);
-        if (!entries[i])
-            return grun_no_memory(err, "the fetches");
         entries[i]->key = fetch->entries[i]->key;
         GRUN_TRY(mirror(r, fetch->entries[i]->value, depth, &entries[i]->value, err));
     }
@@ -234,14 +231,12 @@ static grun_status fill_leaf(run *r, leaf place, const grun_tensor *value, grun_
 static grun_status write_steps(run *r, grun_error *err)
 {
     size_t count = r->reply.n_steps = r->trace.steps.count;
-    Graphrun__Step *steps = GRUN_ARENA_NEW(r->arena, Graphrun__Step, count);
-    r->reply.steps = GRUN_ARENA_NEW(r->arena, Graphrun__Step *, count);
-    if (!steps || !r->reply.steps)
+    r->reply.steps = grun_messages_new(r->arena, &graphrun__step__descriptor, count);
+    if (!r->reply.steps)
         return grun_no_memory(err, "the run's trace");
     for (size_t i = 0; i < count; i++) {
         const grun_traced_step *traced = &r->trace.steps.items[i];
-        Graphrun__Step *step = r->reply.steps[i] = &steps[i];
-        graphrun__step__init(step);
+        Graphrun__Step *step = r->reply.steps[i];
         step->node = (char *)traced->node;
         step->op = (char *)traced->op;
         step->kernel = (char *)traced->kernel;
@@ -292,17 +287,12 @@ static grun_status execute(run *r, const Graphrun__RunRequest *request, grun_err
     r->values = GRUN_ARENA_NEW(r->arena, grun_tensor, r->names.count);
     if (!r->values)
         return grun_no_memory(err, "the results");
-    grun_run work = {
-        .feeds = r->feeds,
-        .feed_count = r->feed_count,
-        .fetches = r->names.items,
-        .fetch_count = r->names.count,
-        .by_administrator = grun_principal_may(call->principal, GRUN_MAY_ADMINISTER),
-        .trace = request->profile ? &r->trace : NULL,
-        .stop = &call->stop,
-        .on_slow = grun_call_slow,
-        .context = call,
-    };
+    grun_run work = grun_run_for(call->principal, grun_caller_of(call));
+    work.feeds = r->feeds;
+    work.feed_count = r->feed_count;
+    work.fetches = r->names.items;
+    work.fetch_count = r->names.count;
+    work.trace = request->profile ? &r->trace : NULL;
     GRUN_TRY(grun_native_temporary(call, &request->temporary_graph, &work.temporary, err));
     if (*request->served_model)
         return run_served(r, request, &work, err);

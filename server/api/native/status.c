@@ -41,20 +41,17 @@ GRUN_NATIVE_HANDLER(list_ops)
     Graphrun__ListOpsResponse reply = GRAPHRUN__LIST_OPS_RESPONSE__INIT;
     const grun_tf_op *const *rows = grun_tf_ops(&reply.n_ops);
     grun_arena *arena = &call->outgoing.arena;
-    Graphrun__ListOpsResponse__Op *ops =
-        GRUN_ARENA_NEW(arena, Graphrun__ListOpsResponse__Op, reply.n_ops);
-    reply.ops = GRUN_ARENA_NEW(arena, Graphrun__ListOpsResponse__Op *, reply.n_ops);
+    reply.ops = grun_messages_new(arena, &graphrun__list_ops_response__op__descriptor, reply.n_ops);
     const grun_onnx_op *const *onnx_rows = grun_onnx_ops(&reply.n_onnx_ops);
     reply.onnx_ops = GRUN_ARENA_NEW(arena, char *, reply.n_onnx_ops);
-    if (!ops || !reply.ops || !reply.onnx_ops)
+    if (!reply.ops || !reply.onnx_ops)
         return grun_no_memory(err, "a list of ops");
     for (size_t i = 0; i < reply.n_onnx_ops; i++)
         reply.onnx_ops[i] = (char *)onnx_rows[i]->name;
     for (size_t i = 0; i < reply.n_ops; i++) {
-        graphrun__list_ops_response__op__init(reply.ops[i] = &ops[i]);
-        ops[i].name = (char *)rows[i]->name;
-        ops[i].signature = (char *)rows[i]->signature;
-        ops[i].stateful = rows[i]->stateful;
+        reply.ops[i]->name = (char *)rows[i]->name;
+        reply.ops[i]->signature = (char *)rows[i]->signature;
+        reply.ops[i]->stateful = rows[i]->stateful;
     }
     return grun_call_send(call, &reply.base, err);
 }

@@ -7,9 +7,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "proto/tensorflow/model_config.pb-c.h"
-#include "server/api/models/catalog.h"
-#include "server/api/operations/requests.h"
+#include "server/api/config.h"
+#include "server/api/requests.h"
 #include "server/runtime/counters.h"
 #include "server/runtime/served.h"
 

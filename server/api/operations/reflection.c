@@ -17,16 +17,12 @@ static grun_status send_services(grun_call *call, answer reply, grun_error *err)
     Grpc__Reflection__V1__ListServiceResponse list =
         GRPC__REFLECTION__V1__LIST_SERVICE_RESPONSE__INIT;
     list.n_service = listed->service_count;
-    list.service = GRUN_ARENA_NEW(arena, Grpc__Reflection__V1__ServiceResponse *, list.n_service);
+    list.service = grun_messages_new(arena, &grpc__reflection__v1__service_response__descriptor,
+                                     list.n_service);
     if (!list.service)
         return grun_no_memory(err, "a list of services");
-    for (size_t i = 0; i < list.n_service; i++) {
-        list.service[i] =
-            grun_message_new(arena, &grpc__reflection__v1__service_response__descriptor);
-        if (!list.service[i])
-            return grun_no_memory(err, "a list of services");
+    for (size_t i = 0; i < list.n_service; i++)
         list.service[i]->name = (char *)listed->services[i].name;
-    }
     reply.message_response_case = GIVES(LIST_SERVICES_RESPONSE);
     reply.list_services_response = &list;
     return grun_call_send(call, &reply.base, err);

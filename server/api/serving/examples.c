@@ -140,9 +140,9 @@ static grun_status write_classes(const inference *job, const task *t,
     grun_arena *arena = job->model.arena;
     size_t count = (size_t)shape.dims[0], width = (size_t)shape.dims[1];
     Tensorflow__Serving__Class **classes =
-        grun_serving_list_new(arena, &tensorflow__serving__class__descriptor, count * width);
+        grun_messages_new(arena, &tensorflow__serving__class__descriptor, count * width);
     Tensorflow__Serving__Classifications **rows =
-        grun_serving_list_new(arena, &tensorflow__serving__classifications__descriptor, count);
+        grun_messages_new(arena, &tensorflow__serving__classifications__descriptor, count);
     *out = grun_message_new(arena, &tensorflow__serving__classification_result__descriptor);
     if (!classes || !rows || !*out)
         return grun_no_memory(err, "a reply");
@@ -173,7 +173,7 @@ static grun_status write_values(const inference *job, const task *t,
     grun_arena *arena = job->model.arena;
     size_t count = grun_tensor_count(values);
     Tensorflow__Serving__Regression **rows =
-        grun_serving_list_new(arena, &tensorflow__serving__regression__descriptor, count);
+        grun_messages_new(arena, &tensorflow__serving__regression__descriptor, count);
     *out = grun_message_new(arena, &tensorflow__serving__regression_result__descriptor);
     if (!rows || !*out)
         return grun_no_memory(err, "a reply");
@@ -228,7 +228,7 @@ grun_status grun_serving_infer_on(const grun_serving_model *model,
     run.fetch_count = job.fetches.count;
     GRUN_TRY(grun_serving_run(&job.model, &run, &job.outputs, err));
 
-    Tensorflow__Serving__InferenceResult **results = grun_serving_list_new(
+    Tensorflow__Serving__InferenceResult **results = grun_messages_new(
         arena, &tensorflow__serving__inference_result__descriptor, job.tasks.count);
     if (!results)
         return grun_no_memory(err, "a reply");

@@ -5,19 +5,6 @@
 
 #include "common/rpc/tensorflow.h"
 
-void *grun_serving_list_new(grun_arena *arena, const ProtobufCMessageDescriptor *type, size_t count)
-{
-    void **list = GRUN_ARENA_NEW(arena, void *, count);
-    char *messages = grun_arena_alloc(arena, count, type->sizeof_message);
-    if (!list || !messages)
-        return NULL;
-    for (size_t i = 0; i < count; i++) {
-        list[i] = messages + i * type->sizeof_message;
-        protobuf_c_message_init(type, list[i]);
-    }
-    return list;
-}
-
 grun_status grun_serving_spec_read(const Tensorflow__Serving__ModelSpec *message,
                                    grun_model_spec *out, grun_error *err)
 {
@@ -58,7 +45,7 @@ static Tensorflow__TensorInfo *describe_port(const grun_port *port, grun_arena *
     Tensorflow__TensorShapeProto *shape =
         grun_message_new(arena, &tensorflow__tensor_shape_proto__descriptor);
     Tensorflow__TensorShapeProto__Dim **dims =
-        grun_serving_list_new(arena, &tensorflow__tensor_shape_proto__dim__descriptor, rank);
+        grun_messages_new(arena, &tensorflow__tensor_shape_proto__dim__descriptor, rank);
     if (!info || !shape || !dims)
         return NULL;
     for (size_t i = 0; i < rank; i++)
@@ -76,7 +63,7 @@ static Tensorflow__TensorInfo *describe_port(const grun_port *port, grun_arena *
 static Tensorflow__SignatureDef__Entry **describe_ports(const grun_ports *ports, grun_arena *arena)
 {
     Tensorflow__SignatureDef__Entry **entries =
-        grun_serving_list_new(arena, &tensorflow__signature_def__entry__descriptor, ports->count);
+        grun_messages_new(arena, &tensorflow__signature_def__entry__descriptor, ports->count);
     for (size_t i = 0; entries && i < ports->count; i++) {
         entries[i]->key = (char *)ports->items[i].alias;
         entries[i]->value = describe_port(&ports->items[i], arena);
@@ -93,7 +80,7 @@ static Tensorflow__SignatureDef *describe_signature(const grun_model_signature *
     Tensorflow__SignatureDef *def = grun_message_new(arena, &tensorflow__signature_def__descriptor);
     if (!def)
         return NULL;
-    def->method_name = signature->method ? (char *)signature->method : "tensorflow/serving/predict";
+    def->method_name = (char *)grun_serving_method(signature);
     def->n_inputs = signature->sides[GRUN_FED].count;
     def->inputs = describe_ports(&signature->sides[GRUN_FED], arena);
     def->n_outputs = signature->sides[GRUN_FETCHED].count;
@@ -105,7 +92,7 @@ grun_status grun_serving_metadata(const grun_serving_model *model,
                                   Tensorflow__Serving__SignatureDefMap *out, grun_error *err)
 {
     const grun_signatures *all = model->signatures;
-    Tensorflow__MetaGraphDef__Signature **entries = grun_serving_list_new(
+    Tensorflow__MetaGraphDef__Signature **entries = grun_messages_new(
         model->arena, &tensorflow__meta_graph_def__signature__descriptor, all->count);
     if (!entries)
         return grun_no_memory(err, "the metadata");
@@ -154,7 +141,7 @@ grun_status grun_serving_status(grun_runtime *runtime, const grun_model_spec *sp
     size_t count, kept = 0;
     GRUN_TRY(grun_served_list(runtime, spec->name, arena, &versions, &count, err));
     Tensorflow__Serving__ModelVersionStatus **list =
-        grun_serving_list_new(arena, &tensorflow__serving__model_version_status__descriptor, count);
+        grun_messages_new(arena, &tensorflow__serving__model_version_status__descriptor, count);
     if (!list)
         return grun_no_memory(err, "a model's status");
     for (size_t i = count; i--;)

@@ -25,7 +25,3 @@ GRUN_MUST_CHECK grun_status grun_serving_status(grun_runtime *runtime, const gru
                                                 grun_arena *arena,
                                                 Tensorflow__Serving__GetModelStatusResponse *out,
                                                 grun_error *err);
-
-/* A list of `count` empty messages of `type` in the arena, or NULL if memory is refused. */
-GRUN_MUST_CHECK void *grun_serving_list_new(grun_arena *arena,
-                                            const ProtobufCMessageDescriptor *type, size_t count);

@@ -16,8 +16,7 @@ grun_serving_model grun_serving_model_of(const char *name, int64_t version, grun
                                          grun_arena *arena)
 {
     static const grun_signatures none;
-    const grun_signatures *all = grun_graph_signatures(grun_session_lock_graph(session));
-    grun_session_unlock_graph(session);
+    const grun_signatures *all = grun_session_signatures(session);
     return (grun_serving_model){ name, version, session, all ? all : &none, arena };
 }
 

@@ -34,6 +34,11 @@ GRUN_MUST_CHECK grun_status grun_serving_signature(const grun_serving_model *mod
                                                    const grun_model_signature **out,
                                                    grun_error *err);
 
+static inline const char *grun_serving_method(const grun_model_signature *signature)
+{
+    return signature->method ? signature->method : "tensorflow/serving/predict";
+}
+
 /* NULL if that side of the signature has no such alias. */
 const grun_port *grun_serving_port(const grun_model_signature *signature, grun_side side,
                                    const char *alias);

@@ -3,10 +3,9 @@
 
 #include <string.h>
 
-#include "server/api/master/methods.h"
+#include "server/api/run_options.h"
 #include "server/api/serving/examples.h"
 #include "server/api/serving/tensors.h"
-#include "server/runtime/principals/access.h"
 
 #define METADATA_FIELD "signature_def"
 
@@ -23,21 +22,12 @@ static grun_status find_model(grun_call *call, const Tensorflow__Serving__ModelS
     return grun_serving_find(runtime_of(call), &spec, &call->outgoing.arena, out, err);
 }
 
-/* With no feeds or fetches yet. */
-static grun_run run_of(grun_call *call)
-{
-    return (grun_run){ .by_administrator = grun_principal_may(call->principal, GRUN_MAY_ADMINISTER),
-                       .stop = &call->stop,
-                       .on_slow = grun_call_slow,
-                       .context = call };
-}
-
 static grun_status predict(grun_call *call, const void *message, grun_error *err)
 {
     const Tensorflow__Serving__PredictRequest *request = message;
     grun_serving_model model;
     const grun_model_signature *signature;
-    grun_run run = run_of(call);
+    grun_run run = grun_run_for(call->principal, grun_caller_of(call));
     GRUN_TRY(find_model(call, request->model_spec, &model, err));
     GRUN_TRY(grun_serving_predict_read(&model, request, &run, &signature, err));
     grun_serving_outputs outputs;
@@ -56,7 +46,7 @@ static grun_status predict(grun_call *call, const void *message, grun_error *err
 static grun_status multi_inference(grun_call *call, const void *message, grun_error *err)
 {
     Tensorflow__Serving__MultiInferenceResponse reply;
-    grun_run run = run_of(call);
+    grun_run run = grun_run_for(call->principal, grun_caller_of(call));
     GRUN_TRY(
         grun_serving_infer(runtime_of(call), message, &run, &call->outgoing.arena, &reply, err));
     return grun_call_send(call, &reply.base, err);
@@ -67,7 +57,7 @@ static grun_status infer_one(grun_call *call, const Tensorflow__Serving__Example
                              grun_error *err)
 {
     grun_serving_model model;
-    grun_run run = run_of(call);
+    grun_run run = grun_run_for(call->principal, grun_caller_of(call));
     GRUN_TRY(find_model(call, request->model_spec, &model, err));
     return grun_serving_infer_one(&model, request, method, &run, out, err);
 }
@@ -163,13 +153,11 @@ static grun_status session_run(grun_call *call, const void *message, grun_error 
     const Tensorflow__Serving__SessionRunRequest *request = message;
     grun_serving_model model;
     const grun_model_signature *signature;
-    grun_run run = run_of(call);
+    grun_run run = grun_run_for(call->principal, grun_caller_of(call));
     GRUN_TRY(find_model(call, request->model_spec, &model, err));
     GRUN_TRY(grun_serving_session_run_read(&model, request, &run, &signature, err));
 
-    grun_stop stop = { .parent = &call->stop };
-    if (request->options && request->options->timeout_in_ms > 0)
-        stop.deadline_ms = grun_now_ms() + GRUN_MIN(request->options->timeout_in_ms, INT64_MAX / 2);
+    grun_stop stop = grun_tf_run_stop(request->options, 0, &call->stop);
     run.stop = &stop;
     GRUN_SCOPED(grun_trace) trace = { 0 };
     if (request->options && request->options->trace_level)
@@ -184,7 +172,7 @@ static grun_status session_run(grun_call *call, const void *message, grun_error 
     GRUN_TRY(grun_serving_spec_write(&model, signature, &reply.model_spec, err));
     if (run.trace) {
         grun_call_slow(call);
-        GRUN_TRY(grun_master_stats(&trace, model.arena, &reply.metadata, err));
+        GRUN_TRY(grun_tf_run_metadata(&trace, model.arena, &reply.metadata, err));
     }
     return grun_call_send(call, &reply.base, err);
 }

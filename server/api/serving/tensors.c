@@ -171,7 +171,7 @@ grun_status grun_serving_outputs_write(grun_call *call, const grun_serving_outpu
                                        bool as_content, Tensorflow__NamedTensorProto ***out,
                                        grun_error *err)
 {
-    Tensorflow__NamedTensorProto **list = grun_serving_list_new(
+    Tensorflow__NamedTensorProto **list = grun_messages_new(
         &call->outgoing.arena, &tensorflow__named_tensor_proto__descriptor, outputs->count);
     if (!list)
         return grun_no_memory(err, "a reply");

@@ -103,8 +103,6 @@ static grun_status replay_next(reader *r, const char *name, grun_session *sessio
 grun_status grun_serving_warm_up(const char *name, grun_session *session, const char *path,
                                  int rounds, const grun_stop *stop, grun_error *err)
 {
-    if (!rounds)
-        return GRUN_OK;
     grun_model_home home;
     GRUN_AUTO(grun_files) files = NULL;
     GRUN_TRY(grun_model_files(path, &home, &files, err));

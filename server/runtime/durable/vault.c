@@ -5,12 +5,12 @@
  * needs no claim, and gets the old value until the new one is safe. */
 #include "server/runtime/durable/vault.h"
 
-#include <pthread.h>
 #include <string.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "common/map.h"
+#include "common/thread.h"
 #include "server/runtime/durable/shelf.h"
 #include "server/runtime/durable/state_dir.h"
 #include "server/runtime/principals/access.h"
@@ -227,9 +227,8 @@ static grun_status win(claim *held, slot *home, const grun_stop *stop, grun_erro
     home->suitors++;
     while (home->claimed) {
         GRUN_TRY(grun_stop_check(stop, err));
-        int64_t until_ns = grun_now_ns() + PATIENCE_NS;
-        struct timespec until = { until_ns / 1000000000, until_ns % 1000000000 };
-        pthread_cond_clockwait(&vault->unclaimed, &vault->lock, CLOCK_MONOTONIC, &until);
+        grun_cond_wait_until(&vault->unclaimed, &vault->lock,
+                             grun_at_ns(grun_now_ns() + PATIENCE_NS));
     }
     home->claimed = true;
     held->spot = (grun_spot){ vault->root, home->owner->name, home->file };

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "common/thread.h"
 #include "server/runtime/counters.h"
 #include "server/runtime/execution/proofs.h"
 #include "server/runtime/tally.h"
@@ -267,9 +268,8 @@ static grun_status await(grun_batcher *batcher, batch *b, member *m, grun_error 
         }
         if (leads && b->due_ns > now_ns)
             until_ns = GRUN_MIN(until_ns, b->due_ns);
-        pthread_cond_clockwait(leads ? &batcher->turn : &b->changed, &batcher->lock,
-                               CLOCK_MONOTONIC,
-                               &(struct timespec){ until_ns / 1000000000, until_ns % 1000000000 });
+        grun_cond_wait_until(leads ? &batcher->turn : &b->changed, &batcher->lock,
+                             grun_at_ns(until_ns));
     }
 }
 

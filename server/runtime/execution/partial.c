@@ -1,8 +1,7 @@
 /* The life of a partial run, as an entry of the registry that its session owns. */
 #include "server/runtime/execution/partial.h"
 
-#include <pthread.h>
-
+#include "common/thread.h"
 #include "server/runtime/execution/frontier.h"
 #include "server/runtime/registry.h"
 
@@ -72,11 +71,9 @@ void grun_partial_end(grun_runtime *runtime, grun_principal principal, const cha
 
 static grun_status await_turn(partial *self, const grun_run *run, grun_error *err)
 {
-    for (int taken = pthread_mutex_trylock(&self->turn); taken;) {
+    for (bool has_turn = pthread_mutex_trylock(&self->turn) == 0; !has_turn;) {
         GRUN_TRY(grun_stop_check(run->stop, err));
-        int64_t until_ns = grun_now_ns() + TURN_POLL_NS;
-        struct timespec until = { until_ns / 1000000000, until_ns % 1000000000 };
-        taken = pthread_mutex_clocklock(&self->turn, CLOCK_MONOTONIC, &until);
+        has_turn = grun_mutex_lock_until(&self->turn, grun_at_ns(grun_now_ns() + TURN_POLL_NS));
     }
     return GRUN_OK;
 }

@@ -89,8 +89,7 @@ static grun_status find_signature(step *s, grun_error *err)
 {
     if (!*s->asked->signature)
         return GRUN_OK;
-    s->signatures = grun_graph_signatures(grun_session_lock_graph(s->model.session));
-    grun_session_unlock_graph(s->model.session);
+    s->signatures = grun_session_signatures(s->model.session);
     for (size_t i = 0; s->signatures && i < s->signatures->count; i++)
         if (strcmp(s->signatures->items[i].name, s->asked->signature) == 0)
             return GRUN_OK;

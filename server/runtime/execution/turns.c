@@ -3,6 +3,7 @@
 
 #include <sched.h>
 
+#include "common/thread.h"
 #include "server/runtime/tally.h"
 
 /* How soon a run that is waiting notices that it must stop. */
@@ -52,11 +53,8 @@ static grun_status await_call(grun_turn *turn, const grun_stop *stop, grun_error
     cpu_set_t allowed;
     turn->may_pin = !turn->granted && sched_getaffinity(0, sizeof allowed, &allowed) == 0;
     grun_status status = GRUN_OK;
-    while (!turn->granted && (status = grun_stop_check(stop, err)) == GRUN_OK) {
-        int64_t then_ms = grun_now_ms() + CHECK_STOP_MS;
-        struct timespec then = { then_ms / 1000, then_ms % 1000 * 1000000 };
-        pthread_cond_clockwait(&turn->called, &lock, CLOCK_MONOTONIC, &then);
-    }
+    while (!turn->granted && (status = grun_stop_check(stop, err)) == GRUN_OK)
+        grun_cond_wait_until(&turn->called, &lock, grun_at_ms(grun_now_ms() + CHECK_STOP_MS));
     turn->may_pin = false;
     bool pinned = turn->pinned;
     pthread_mutex_unlock(&lock);

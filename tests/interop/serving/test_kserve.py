@@ -1,6 +1,7 @@
 """KServe v2 over gRPC, through the real tritonclient."""
 
 import queue
+import signal
 import time
 
 import grpc
@@ -11,7 +12,7 @@ import tritonclient.grpc as triton
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
-from daemons import PATIENCE_S
+from daemons import PATIENCE_S, until
 from kserve_models import DTYPES, STATE, TYPED, X, daemon, folder, oracle
 
 __all__ = ["daemon", "folder", "oracle"]  # fixtures
@@ -347,3 +348,18 @@ def test_bad_tensors(infer, datatype, shape, contents, raw, message):
     with pytest.raises(grpc.RpcError, match=message) as failure:
         infer(model_name="counter", inputs=[tensor], raw_input_contents=raw)
     assert failure.value.code() == grpc.StatusCode.INVALID_ARGUMENT
+
+
+def test_a_daemon_that_is_leaving_is_live_but_not_ready(start_daemon, tmp_path):
+    """Reading the tokens again does not cut the wait short."""
+    (tmp_path / "tokens").write_text(f"ann {'a' * 32} call")
+    daemon = start_daemon("--leave-seconds", "3600", "--tokens", tmp_path / "tokens")
+    with triton.InferenceServerClient(daemon.address) as client:
+        assert client.is_server_ready()
+        daemon.process.send_signal(signal.SIGTERM)
+        until(lambda: not client.is_server_ready())
+        for _ in range(20):
+            daemon.process.send_signal(signal.SIGHUP)
+            assert client.is_server_live()
+    daemon.process.send_signal(signal.SIGINT)
+    assert daemon.process.wait(PATIENCE_S) == 0

@@ -1,5 +1,5 @@
 /* RapidJSON and <charconv> for C. */
-#include "server/api/http/rapidjson.h"
+#include "server/api/rapidjson.h"
 
 #include <charconv>
 #include <rapidjson/error/en.h>

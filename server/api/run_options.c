@@ -1,6 +1,18 @@
-/* A run's trace as the StepStats that TensorFlow's timeline and profiler read. */
-#include "server/api/master/handles.h"
-#include "server/api/master/methods.h"
+/* Time-outs, and traces as the StepStats that TensorFlow's timeline and profiler read. */
+#include "server/api/run_options.h"
+
+#include "common/rpc/encode.h"
+
+grun_stop grun_tf_run_stop(const Tensorflow__RunOptions *options, int64_t default_ms,
+                           const grun_stop *parent)
+{
+    int64_t timeout_ms =
+        options && options->timeout_in_ms > 0 ? options->timeout_in_ms : default_ms;
+    return (grun_stop){ .deadline_ms = timeout_ms > 0
+                                           ? grun_now_ms() + GRUN_MIN(timeout_ms, INT64_MAX / 2)
+                                           : 0,
+                        .parent = parent };
+}
 
 /* The reply's outer messages. */
 typedef struct envelope {
@@ -20,7 +32,6 @@ static int64_t epoch_offset_ns(void)
 static void describe(const grun_traced_step *step, int64_t origin_ns, grun_arena *arena,
                      Tensorflow__NodeExecStats *out)
 {
-    tensorflow__node_exec_stats__init(out);
     out->node_name = (char *)step->node;
     out->timeline_label = grun_arena_format(arena, "%s = %s()", step->node, step->op);
     out->all_start_nanos = origin_ns + step->start_ns;
@@ -29,19 +40,19 @@ static void describe(const grun_traced_step *step, int64_t origin_ns, grun_arena
     out->op_end_rel_micros = out->all_end_rel_micros = step->duration_ns / 1000;
 }
 
-grun_status grun_master_stats(const grun_trace *trace, grun_arena *arena,
-                              Tensorflow__RunMetadata **out, grun_error *err)
+grun_status grun_tf_run_metadata(const grun_trace *trace, grun_arena *arena,
+                                 Tensorflow__RunMetadata **out, grun_error *err)
 {
     size_t count = trace->steps.count;
     envelope *outer = GRUN_ARENA_NEW(arena, envelope, 1);
-    Tensorflow__NodeExecStats *nodes = GRUN_ARENA_NEW(arena, Tensorflow__NodeExecStats, count);
-    Tensorflow__NodeExecStats **list = GRUN_ARENA_NEW(arena, Tensorflow__NodeExecStats *, count);
-    if (!outer || !nodes || !list)
+    Tensorflow__NodeExecStats **list =
+        grun_messages_new(arena, &tensorflow__node_exec_stats__descriptor, count);
+    if (!outer || !list)
         return grun_no_memory(err, "the run's trace");
     int64_t origin_ns = trace->origin_ns + epoch_offset_ns();
     for (size_t i = 0; i < count; i++) {
-        describe(&trace->steps.items[i], origin_ns, arena, list[i] = &nodes[i]);
-        if (!nodes[i].timeline_label)
+        describe(&trace->steps.items[i], origin_ns, arena, list[i]);
+        if (!list[i]->timeline_label)
             return grun_no_memory(err, "the run's trace");
     }
 
@@ -49,7 +60,7 @@ grun_status grun_master_stats(const grun_trace *trace, grun_arena *arena,
                          TENSORFLOW__STEP_STATS__INIT,
                          TENSORFLOW__DEVICE_STEP_STATS__INIT,
                          { &outer->device } };
-    outer->device.device = GRUN_MASTER_DEVICE;
+    outer->device.device = GRUN_TF_DEVICE;
     outer->device.node_stats = list;
     outer->device.n_node_stats = count;
     outer->stats.dev_stats = outer->devices;

@@ -1,5 +1,5 @@
 /* The series are in a hash table that only grows, so recording takes no lock. */
-#include "server/api/operations/requests.h"
+#include "server/api/requests.h"
 
 #include <pthread.h>
 #include <stdlib.h>

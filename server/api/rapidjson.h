@@ -1,4 +1,5 @@
-/* The C++ behind json.h: RapidJSON for the grammar, and <charconv> for exact numbers. */
+/* The C++ behind http/json.h and the log: RapidJSON for the grammar, and <charconv> for exact
+ * numbers. */
 #pragma once
 
 #include <stdbool.h>

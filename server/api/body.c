@@ -1,5 +1,5 @@
 /* Bodies in buffers that tensors can share, and their compression by ISA-L. */
-#include "server/api/http/body.h"
+#include "server/api/body.h"
 
 #include <isa-l/igzip_lib.h>
 #include <stdlib.h>
