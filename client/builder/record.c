@@ -5,6 +5,14 @@
 
 #include "client/builder/builder.h"
 
+/* Takes a reference to an output that may have none. */
+static grun_output *claim(grun_output *output)
+{
+    if (output->refs++ == 0)
+        grun_output_hold(output);
+    return output;
+}
+
 grun_status grun_record_new(grun_builder *builder, const grun_record *draft, grun_record **out,
                             grun_error *err)
 {
@@ -28,7 +36,7 @@ grun_status grun_record_new(grun_builder *builder, const grun_record *draft, gru
 
     for (size_t i = 0; i < slots; i++)
         record->outputs[i] = (grun_output){ record };
-    grun_output_claim(record->outputs);
+    claim(record->outputs);
     *out = record;
     return GRUN_OK;
 }
@@ -148,13 +156,6 @@ void grun_output_set_ready(grun_output *output)
     output->ready = true;
 }
 
-grun_output *grun_output_claim(grun_output *output)
-{
-    if (output->refs++ == 0)
-        grun_output_hold(output);
-    return output;
-}
-
 void grun_output_disclaim(grun_output *output)
 {
     if (--output->refs == 0)
@@ -238,7 +239,7 @@ grun_output *grun_output_sibling(grun_output *output, size_t index)
     if (index >= output->record->output_count)
         return NULL;
     GRUN_LOCK(output->record->builder);
-    return grun_output_claim(&output->record->outputs[index]);
+    return claim(&output->record->outputs[index]);
 }
 
 grun_dtype grun_output_dtype(const grun_output *output)

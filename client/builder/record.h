@@ -88,8 +88,7 @@ void grun_output_release(grun_output *output);
 /* Call once the value is stored. The record must be pinned, unless it is not pending. */
 void grun_output_set_ready(grun_output *output);
 
-/* Takes a reference to an output that may have none, and gives one up. */
-grun_output *grun_output_claim(grun_output *output);
+/* Gives up one of the caller's references. */
 void grun_output_disclaim(grun_output *output);
 
 /* Gives the error that an output stands for, if any. */

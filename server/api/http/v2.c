@@ -20,7 +20,7 @@ Inference__ModelRequest grun_v2_model(grun_exchange *exchange)
     return model;
 }
 
-void grun_v2_put_dims(grun_json_writer *out, const char *key, const int64_t *dims, size_t rank)
+static void put_dims(grun_json_writer *out, const char *key, const int64_t *dims, size_t rank)
 {
     grun_json_put_key(out, key);
     grun_json_put(out, "[");
@@ -43,7 +43,7 @@ void grun_v2_open_tensor(grun_json_writer *out, const char *name, const char *da
 {
     open_named(out, name);
     grun_json_put_member(out, "datatype", datatype);
-    grun_v2_put_dims(out, "shape", dims, rank);
+    put_dims(out, "shape", dims, rank);
 }
 
 static grun_status say(grun_exchange *exchange, const char *json, grun_error *err)
@@ -132,7 +132,7 @@ static void put_configs(grun_json_writer *out, Inference__TensorMetadata **tenso
         grun_json_put(out, ",\"data_type\":\"TYPE_");
         grun_json_put(out, strcmp(t->datatype, "BYTES") == 0 ? "STRING" : t->datatype);
         grun_json_put(out, "\"");
-        grun_v2_put_dims(out, "dims", t->shape, t->n_shape);
+        put_dims(out, "dims", t->shape, t->n_shape);
         grun_json_put(out, "}");
     }
 }

@@ -12,9 +12,6 @@ grun_routes grun_v2_routes(grun_runtime *runtime);
 /* Splits the exchange's subject, NAME or NAME/versions/V, in place. */
 Inference__ModelRequest grun_v2_model(grun_exchange *exchange);
 
-/* Adds a member that is an array of integers. */
-void grun_v2_put_dims(grun_json_writer *out, const char *key, const int64_t *dims, size_t rank);
-
 /* Starts an object in an array, with the members that describe a tensor, and leaves it open. */
 void grun_v2_open_tensor(grun_json_writer *out, const char *name, const char *datatype,
                          const int64_t *dims, size_t rank);
