@@ -36,3 +36,9 @@ int grun_axis_of(const grun_value *axis, const grun_value *x);
 
 /* The largest magnitude in a float32 value; infinite if it is not a constant or not finite. */
 float grun_magnitude(const grun_value *value);
+
+/* Whether a float32 value is a constant that can be merged with another such, with no overflow. */
+static inline bool grun_is_tame(const grun_value *value)
+{
+    return grun_magnitude(value) < 0x1p32F;
+}

@@ -138,9 +138,8 @@ static grun_value *as_vector(grun_ir *ir, const product *p, grun_value *operand)
 /* Whether a vector may be merged with one that is in the epilogue already, or NULL. */
 static bool may_merge(const grun_value *operand, const grun_value *present)
 {
-    const float tame = 0x1p32F;
-    return !present || (grun_shape_count(&operand->fact.shape) > 1 &&
-                        grun_magnitude(operand) < tame && grun_magnitude(present) < tame);
+    return !present || (grun_shape_count(&operand->fact.shape) > 1 && grun_is_tame(operand) &&
+                        grun_is_tame(present));
 }
 
 static grun_value *fuse_scale(grun_ir *ir, product *p, grun_value *factor)

@@ -67,7 +67,7 @@ static grun_value *combine(grun_ir *ir, const grun_op *op, int64_t groups, grun_
 static grun_value *absorb(grun_ir *ir, const grun_op *op, const grun_value *y, grun_value *operand)
 {
     const grun_ir_node *norm = sole_norm(y);
-    if (!norm || !is_per_channel(operand, &y->fact.shape))
+    if (!norm || !is_per_channel(operand, &y->fact.shape) || !grun_is_tame(operand))
         return NULL;
     const grun_group_norm_attrs *attrs = norm->attrs;
     grun_value *scale =

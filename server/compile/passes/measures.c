@@ -111,7 +111,7 @@ static bool is_only_measured(const grun_ir_node *node, const int *measures)
     for (const grun_value *out = node->out; out < node->out + node->outputs; out++)
         if (out->fact.dtype != GRUN_F32 || out->uses != measures[out->id])
             return false;
-    return op->traits & (GRUN_OP_MOVES | GRUN_OP_WIDENS) || op->elementwise ||
+    return op->traits & (GRUN_OP_MOVES | GRUN_OP_VIEW | GRUN_OP_WIDENS) || op->elementwise ||
            op == &grun_op_attention;
 }
 

@@ -45,6 +45,14 @@ def test_near_misses(net_check):
     net_check(net, exported(net, "x", 6, 3, by=(6, 1)))
 
 
+def test_an_infinite_scale_keeps_its_own_step(client, tmp_path):
+    net = Net(1, 2, 3, 3)
+    y = net("Mul", instance_norm(net, "x", 2), np.float32([np.inf, 1]).reshape(2, 1, 1))
+    case = onnx_models.example(net.nodes, net.inputs, [y])
+    case.model.graph.input[0].type.tensor_type.shape.dim[1].dim_value = 2
+    onnx_models.check(client, tmp_path, case)
+
+
 def test_a_large_mean_costs_no_digits(client, tmp_path):
     net = Net(1, 20, 30, 5)
     x = net.inputs["x"] = net.inputs["x"] + np.float32(1e4)

@@ -193,7 +193,7 @@ def check(client, folder, seed, side):
     nodes = needed(net.nodes, [last])
     if not nodes:
         return
-    inner = [node.output[0] for node in nodes if len(node.output) == 1]
+    inner = [name for node in nodes for name in node.output]
     outputs = list(dict.fromkeys([last, *(net.any(*inner) for _ in range(net.any(0, 0, 1, 3)))]))
     case = onnx_models.example(nodes, net.inputs, outputs)
     for axis in net.any((), (1,), (1, 2, 3), (1, 2, 3), (0, 1, 2, 3)):

@@ -8,7 +8,9 @@
 #include "kernels/math/elementwise.h"
 #include "kernels/nn/nn.h"
 #include "server/compile/compose/channels.h"
+#include "server/compile/compose/compose.h"
 #include "server/compile/planning/program.h"
+#include "server/dialects/tensorflow/guards.h"
 #include "tests/unit/harness/tensors.h"
 
 static const grun_node origin = { .name = "n", .op = "Op" };
@@ -185,6 +187,15 @@ GRUN_TEST(known_dimensions_survive_arithmetic_on_a_shape)
         GRUN_EMIT(ir, reshape, GRUN_EMIT(ir, reshape, dims, GRUN_INTS(ir, 3, 1)), GRUN_INTS(ir, 3));
     grun_value *y = GRUN_EMIT(ir, broadcast, NUMBER(0), dims);
     ck_assert_str_eq(grun_shape_text(&y->fact.shape).text, "[?,3,1]");
+}
+
+GRUN_TEST(a_product_whose_shape_is_checked_runs_once)
+{
+    GRUN_AUTO(grun_ir) ir = new_ir();
+    grun_value *x = FEED(-1, 8), *y = grun_ir_matmul(ir, FEED(-1, 4), WEIGHTS(4, 8));
+    y = grun_tf_matching(&(grun_tf_call){ ir }, y, "a term", x, 0);
+    expect_ops(ir, GRUN_EMIT(ir, add, x, y),
+               "Shape Outline Shape Outline Slice Concat Reshape MatMul");
 }
 
 GRUN_TEST(only_a_shape_that_depends_on_data_ends_a_stage)
