@@ -40,7 +40,7 @@ size_t grun_pruned_place(const grun_pruned *pruned, const grun_node *node)
     return found ? found->number : GRUN_ABSENT;
 }
 
-static grun_status mark_feeds(grun_pruned *pruned, const grun_cut *cut, grun_error *err)
+static grun_status mark_feeds(grun_pruned *pruned, const grun_boundary *cut, grun_error *err)
 {
     for (size_t i = 0; i < cut->feed_count; i++) {
         grun_edge feed = cut->feeds[i];
@@ -94,7 +94,7 @@ static grun_status walk_from(grun_edge start, grun_pruned *pruned, frames *path,
     return GRUN_OK;
 }
 
-grun_status grun_prune(const grun_cut *cut, grun_pruned *out, grun_error *err)
+grun_status grun_prune(const grun_boundary *cut, grun_pruned *out, grun_error *err)
 {
     GRUN_TRY(mark_feeds(out, cut, err));
     GRUN_SCOPED_VEC frames path = { 0 };

@@ -7,12 +7,12 @@
 #include "server/graph/graph.h"
 
 /* What a run asks of a graph. Every feed names an output by its number. */
-typedef struct grun_cut {
+typedef struct grun_boundary {
     const grun_edge *feeds, *fetches;
     size_t feed_count, fetch_count;
     /* For each feed: its node does nothing but stand for it, so feeding it counts as running it. */
     const bool *stands_in;
-} grun_cut;
+} grun_boundary;
 
 typedef struct grun_pruned {
     GRUN_VEC(const grun_node *)
@@ -22,7 +22,7 @@ typedef struct grun_pruned {
 } grun_pruned;
 
 /* Fills in a zeroed `out`, which is to be cleared whether or not this fails. */
-GRUN_MUST_CHECK grun_status grun_prune(const grun_cut *cut, grun_pruned *out, grun_error *err);
+GRUN_MUST_CHECK grun_status grun_prune(const grun_boundary *cut, grun_pruned *out, grun_error *err);
 void grun_pruned_clear(grun_pruned *pruned);
 
 #define GRUN_ABSENT SIZE_MAX

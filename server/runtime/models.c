@@ -42,7 +42,7 @@ grun_status grun_model_files(const char *path, grun_model_home *home, grun_files
     return GRUN_OK;
 }
 
-static grun_status ports_of(const grun_sketch *sketches, size_t count, grun_arena *arena,
+static grun_status ports_of(const grun_tensor_spec *tensors, size_t count, grun_arena *arena,
                             grun_ports *out, grun_error *err)
 {
     *out = (grun_ports){ GRUN_ARENA_NEW(arena, grun_port, count), count };
@@ -50,7 +50,7 @@ static grun_status ports_of(const grun_sketch *sketches, size_t count, grun_aren
         return grun_no_memory(err, "a signature");
     for (size_t i = 0; i < count; i++)
         out->items[i] =
-            (grun_port){ sketches[i].name, sketches[i].name, sketches[i].dtype, sketches[i].shape };
+            (grun_port){ tensors[i].name, tensors[i].name, tensors[i].dtype, tensors[i].shape };
     return GRUN_OK;
 }
 

@@ -61,7 +61,7 @@ static grun_status read_options(callable *made, const Tensorflow__CallableOption
 static grun_status check_names(const callable *made, grun_session *session, grun_error *err)
 {
     grun_outline outline = { made->feeds, made->feed_count, made->goals.names, made->goals.count };
-    grun_cut cut;
+    grun_boundary cut;
     GRUN_SCOPED(grun_pruned) pruned = { 0 };
     grun_status status =
         grun_outline_prune(grun_session_lock_graph(session), &outline, &cut, &pruned, err);

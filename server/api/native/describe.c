@@ -5,7 +5,7 @@
 static grun_status read_question(const Graphrun__DescribeRequest *request, grun_arena *arena,
                                  grun_question *out, grun_error *err)
 {
-    grun_sketch *inputs = GRUN_ARENA_NEW(arena, grun_sketch, request->n_inputs);
+    grun_tensor_spec *inputs = GRUN_ARENA_NEW(arena, grun_tensor_spec, request->n_inputs);
     if (!inputs)
         return grun_no_memory(err, "the inputs");
     for (size_t i = 0; i < request->n_inputs; i++) {
@@ -19,12 +19,12 @@ static grun_status read_question(const Graphrun__DescribeRequest *request, grun_
 }
 
 /* With a node, each is named as that output of it. NULL if memory is refused. */
-static Graphrun__TensorSpec **write_specs(grun_arena *arena, const grun_sketch *sketches,
+static Graphrun__TensorSpec **write_specs(grun_arena *arena, const grun_tensor_spec *tensors,
                                           size_t count, const grun_node *node)
 {
     Graphrun__TensorSpec **specs = GRUN_ARENA_NEW(arena, Graphrun__TensorSpec *, count);
     for (size_t i = 0; specs && i < count; i++) {
-        const grun_sketch *each = &sketches[i];
+        const grun_tensor_spec *each = &tensors[i];
         const char *name =
             node ? grun_edge_spelling(arena, (grun_edge){ node, (int)i }) : each->name;
         if (!name || !(specs[i] = grun_spec_to_message(arena, name, each->dtype, &each->shape)))

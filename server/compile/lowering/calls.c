@@ -26,8 +26,8 @@ static bool inline_function(const grun_call_site *site, const grun_function *fun
     if (!stands_in)
         return false;
     memset(stands_in, true, (size_t)site->inputs);
-    grun_cut cut = { function->arguments, function->results, (size_t)site->inputs,
-                     (size_t)site->outputs + function->target_count, stands_in };
+    grun_boundary cut = { function->arguments, function->results, (size_t)site->inputs,
+                          (size_t)site->outputs + function->target_count, stands_in };
     grun_scope_lower(&scope, &cut);
     for (int i = 0; i < site->outputs && ir->status == GRUN_OK; i++)
         if (!(site->out[i] = grun_scope_result(&scope, function->results[i]).value))

@@ -88,7 +88,7 @@ static grun_value *resume(grun_ir *ir, grun_value *fed, const grun_tensor *carri
 }
 
 static grun_status resolve_names(grun_scope *scope, const grun_request *request,
-                                 grun_feed_detail detail, grun_cut *out, grun_error *err)
+                                 grun_feed_detail detail, grun_boundary *out, grun_error *err)
 {
     grun_edge *feeds = GRUN_ARENA_NEW(&scope->arena, grun_edge, request->feed_count);
     grun_edge *fetches = GRUN_ARENA_NEW(&scope->arena, grun_edge, request->fetch_count);
@@ -96,7 +96,7 @@ static grun_status resolve_names(grun_scope *scope, const grun_request *request,
     grun_value **values = GRUN_ARENA_NEW(&scope->arena, grun_value *, request->feed_count);
     if (!feeds || !fetches || !stands_in || !values)
         return grun_no_memory(err, "the run's names");
-    *out = (grun_cut){ feeds, fetches, request->feed_count, request->fetch_count, stands_in };
+    *out = (grun_boundary){ feeds, fetches, request->feed_count, request->fetch_count, stands_in };
     scope->feeds = values;
 
     for (size_t i = 0; i < request->feed_count; i++) {
@@ -146,7 +146,7 @@ static void carry_out(grun_scope *scope, grun_edge fetch)
 static grun_status lower_graph(grun_scope *scope, const grun_request *request,
                                grun_feed_detail detail, grun_error *err)
 {
-    grun_cut cut;
+    grun_boundary cut;
     GRUN_TRY(resolve_names(scope, request, detail, &cut, err));
     grun_scope_lower(scope, &cut);
     GRUN_TRY(grun_ir_status(scope->ir, err));

@@ -32,8 +32,8 @@ static grun_status resolve_feed(const grun_graph *graph, const char *name, grun_
     return GRUN_OK;
 }
 
-grun_status grun_outline_prune(const grun_graph *graph, const grun_outline *outline, grun_cut *cut,
-                               grun_pruned *pruned, grun_error *err)
+grun_status grun_outline_prune(const grun_graph *graph, const grun_outline *outline,
+                               grun_boundary *cut, grun_pruned *pruned, grun_error *err)
 {
     grun_edge *feeds = GRUN_ARENA_NEW(&pruned->arena, grun_edge, outline->feed_count);
     grun_edge *fetches = GRUN_ARENA_NEW(&pruned->arena, grun_edge, outline->fetch_count);
@@ -47,6 +47,6 @@ grun_status grun_outline_prune(const grun_graph *graph, const grun_outline *outl
         if (grun_outline_edge(graph, outline->fetches[i], GRUN_FETCHED, &fetches[i], err) !=
             GRUN_OK)
             return grun_error_prefix(err, "fetch \"%.400s\"", outline->fetches[i]);
-    *cut = (grun_cut){ feeds, fetches, outline->feed_count, outline->fetch_count, stands_in };
+    *cut = (grun_boundary){ feeds, fetches, outline->feed_count, outline->fetch_count, stands_in };
     return grun_prune(cut, pruned, err);
 }

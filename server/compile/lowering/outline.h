@@ -18,4 +18,5 @@ GRUN_MUST_CHECK grun_status grun_outline_edge(const grun_graph *graph, const cha
 
 /* Checks the names, and prunes as grun_prune() does. The cut lies in the arena of `pruned`. */
 GRUN_MUST_CHECK grun_status grun_outline_prune(const grun_graph *graph, const grun_outline *outline,
-                                               grun_cut *cut, grun_pruned *pruned, grun_error *err);
+                                               grun_boundary *cut, grun_pruned *pruned,
+                                               grun_error *err);

@@ -296,7 +296,7 @@ void grun_scope_take_turns(grun_scope *scope, const grun_turn *turns, size_t cou
     }
 }
 
-static grun_status arrange(grun_scope *scope, const grun_cut *cut, grun_error *err)
+static grun_status arrange(grun_scope *scope, const grun_boundary *cut, grun_error *err)
 {
     scope->unknown.fact.shape = grun_shape_unknown(GRUN_UNKNOWN_RANK);
     GRUN_TRY(grun_prune(cut, &scope->pruned, err));
@@ -308,7 +308,7 @@ static grun_status arrange(grun_scope *scope, const grun_cut *cut, grun_error *e
     return grun_schedule_make(&scope->pruned, &scope->arena, &scope->schedule, err);
 }
 
-void grun_scope_lower(grun_scope *scope, const grun_cut *cut)
+void grun_scope_lower(grun_scope *scope, const grun_boundary *cut)
 {
     if (GRUN_IR_TRY(scope->ir, arrange(scope, cut, &scope->ir->error)))
         grun_scope_take_turns(scope, scope->schedule.top->turns, scope->schedule.top->turn_count);

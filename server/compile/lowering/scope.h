@@ -30,10 +30,10 @@ typedef struct grun_lowered {
 typedef struct grun_scope {
     grun_lowerer *lowerer;
     grun_ir *ir;
-    grun_value *base; /* the guard of the whole */
-    grun_value *const *feeds;
+    grun_value *base;                /* the guard of the whole */
+    grun_value *const *feeds;        /* NULL for one that is dead */
     const struct grun_scope *parent; /* in which the call is made, if this is a function's */
-    const grun_node *call;           /* NULL for one that is dead */
+    const grun_node *call;           /* likewise, the node that makes it */
     const grun_observer *observer;   /* may be NULL */
 
     grun_pruned pruned;
@@ -47,7 +47,7 @@ typedef struct grun_scope {
 void grun_scope_clear(grun_scope *scope);
 
 /* Prunes and lowers. Set the fields down to `observer` first, and leave the rest zero. */
-void grun_scope_lower(grun_scope *scope, const grun_cut *cut);
+void grun_scope_lower(grun_scope *scope, const grun_boundary *cut);
 
 /* Lowers some turns of a frame. */
 void grun_scope_take_turns(grun_scope *scope, const grun_turn *turns, size_t count);

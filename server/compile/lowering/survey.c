@@ -33,17 +33,18 @@ static grun_declaration declaration_of(const grun_graph *graph, const grun_node 
 
 static grun_status list_inputs(surveyor *s, grun_error *err)
 {
-    GRUN_SCOPED_VEC GRUN_VEC(grun_sketch) found = { 0 };
+    GRUN_SCOPED_VEC GRUN_VEC(grun_tensor_spec) found = { 0 };
     for (size_t i = 0; s->signature && i < s->signature->sides[GRUN_FED].count; i++) {
         const grun_port *port = &s->signature->sides[GRUN_FED].items[i];
-        GRUN_TRY(GRUN_PUSH(&found, ((grun_sketch){ port->alias, port->dtype, port->shape }), err));
+        GRUN_TRY(
+            GRUN_PUSH(&found, ((grun_tensor_spec){ port->alias, port->dtype, port->shape }), err));
     }
     for (size_t i = 0; !s->signature && i < grun_graph_size(s->graph); i++) {
         const grun_node *node = grun_graph_node(s->graph, i);
         if (node->inputs)
             continue;
         grun_declaration declared = declaration_of(s->graph, node);
-        grun_sketch input = { node->name, declared.dtype, declared.shape };
+        grun_tensor_spec input = { node->name, declared.dtype, declared.shape };
         if (declared.placeholder)
             GRUN_TRY(GRUN_PUSH(&found, input, err));
     }
@@ -107,7 +108,8 @@ static grun_status order_nodes(surveyor *s, grun_error *err)
         return grun_no_memory(err, "the graph's nodes");
     for (size_t i = 0; i < count; i++)
         all[i] = (grun_edge){ grun_graph_node(s->graph, i), GRUN_CONTROL };
-    return grun_prune(&(grun_cut){ .fetches = all, .fetch_count = count }, &s->everything, err);
+    return grun_prune(&(grun_boundary){ .fetches = all, .fetch_count = count }, &s->everything,
+                      err);
 }
 
 static grun_status refuse_count(const surveyor *s, grun_error *err)
@@ -142,7 +144,7 @@ static grun_status list_feeds(surveyor *s, grun_error *err)
     if (!s->feeds)
         return grun_no_memory(err, "the feeds");
     for (size_t i = 0; i < s->feed_count; i++) {
-        const grun_sketch *input = implied ? &s->survey.inputs[i] : &question->inputs[i];
+        const grun_tensor_spec *input = implied ? &s->survey.inputs[i] : &question->inputs[i];
         if (!*input->name && s->feed_count != s->survey.input_count)
             return refuse_count(s, err);
         s->feeds[i] = (grun_feed){ *input->name ? input->name : s->survey.inputs[i].name,
@@ -154,11 +156,11 @@ static grun_status list_feeds(surveyor *s, grun_error *err)
     return GRUN_OK;
 }
 
-static grun_sketch sketch_of(const grun_value *value)
+static grun_tensor_spec spec_of(const grun_value *value)
 {
     if (!value)
-        return (grun_sketch){ .shape = grun_shape_unknown(GRUN_UNKNOWN_RANK) };
-    return (grun_sketch){ NULL, value->fact.dtype, value->fact.shape };
+        return (grun_tensor_spec){ .shape = grun_shape_unknown(GRUN_UNKNOWN_RANK) };
+    return (grun_tensor_spec){ NULL, value->fact.dtype, value->fact.shape };
 }
 
 static grun_status observe(void *context, const grun_observation *seen, grun_error *err)
@@ -173,14 +175,14 @@ static grun_status observe(void *context, const grun_observation *seen, grun_err
     }
     grun_node_report report = {
         .node = seen->node,
-        .outputs = GRUN_ARENA_NEW(s->arena, grun_sketch, (size_t)seen->outputs),
+        .outputs = GRUN_ARENA_NEW(s->arena, grun_tensor_spec, (size_t)seen->outputs),
         .output_count = seen->outputs,
         .error = seen->failure ? grun_arena_format(s->arena, "%s", seen->failure->message) : NULL,
     };
     if (!report.outputs || (seen->failure && !report.error))
         return grun_no_memory(err, "the graph's nodes");
     for (int i = 0; i < seen->outputs; i++)
-        report.outputs[i] = sketch_of(seen->out[i]);
+        report.outputs[i] = spec_of(seen->out[i]);
     s->survey.nodes[grun_pruned_place(&s->everything, seen->node)] = report;
     return GRUN_OK;
 }
@@ -200,8 +202,8 @@ static grun_status mark_needed(surveyor *s, grun_error *err)
             edges[i].output = GRUN_MAX(edges[i].output, 0);
     }
     GRUN_SCOPED(grun_pruned) pruned = { 0 };
-    GRUN_TRY(
-        grun_prune(&(grun_cut){ edges, edges + feeds, feeds, fetches, stands_in }, &pruned, err));
+    GRUN_TRY(grun_prune(&(grun_boundary){ edges, edges + feeds, feeds, fetches, stands_in },
+                        &pruned, err));
     for (size_t i = 0; i < s->survey.node_count; i++) {
         grun_node_report *report = &s->survey.nodes[i];
         report->node = s->everything.nodes.items[i]; /* one that never runs was not observed */
@@ -221,7 +223,7 @@ grun_status grun_graph_survey(const grun_graph *graph, const grun_question *ques
     GRUN_TRY(list_fetches(&s, err));
     GRUN_TRY(list_feeds(&s, err));
     GRUN_TRY(order_nodes(&s, err));
-    s.survey.outputs = GRUN_ARENA_NEW(arena, grun_sketch, s.survey.output_count);
+    s.survey.outputs = GRUN_ARENA_NEW(arena, grun_tensor_spec, s.survey.output_count);
     if (!s.survey.outputs)
         return grun_no_memory(err, "describing the graph");
 
@@ -233,7 +235,7 @@ grun_status grun_graph_survey(const grun_graph *graph, const grun_question *ques
     GRUN_AUTO(grun_ir) ir = NULL;
     GRUN_TRY(grun_lower(graph, &request, GRUN_FEED_SHAPES, &ir, err));
     for (size_t i = 0; i < s.survey.output_count; i++) {
-        s.survey.outputs[i] = sketch_of(ir->results.items[i]);
+        s.survey.outputs[i] = spec_of(ir->results.items[i]);
         s.survey.outputs[i].name = s.fetches[i];
         complete(grun_graph_port(graph, s.fetches[i], GRUN_FETCHED), &s.survey.outputs[i].dtype,
                  &s.survey.outputs[i].shape);

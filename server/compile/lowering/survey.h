@@ -5,14 +5,14 @@
 #include "server/compile/lowering/lower.h"
 
 /* Any of the type, the rank and the dimensions may be unknown. */
-typedef struct grun_sketch {
+typedef struct grun_tensor_spec {
     const char *name;
     grun_dtype dtype;
     grun_shape shape;
-} grun_sketch;
+} grun_tensor_spec;
 
 typedef struct grun_question {
-    const grun_sketch *inputs; /* with empty names: all the declared ones, in order */
+    const grun_tensor_spec *inputs; /* with empty names: all the declared ones, in order */
     size_t input_count;
     const char *const *outputs; /* none for the declared ones */
     size_t output_count;
@@ -22,15 +22,15 @@ typedef struct grun_question {
 
 typedef struct grun_node_report {
     const grun_node *node;
-    grun_sketch *outputs; /* with no names */
+    grun_tensor_spec *outputs; /* with no names */
     int output_count;
     bool supported, needed;
     const char *error; /* or NULL */
 } grun_node_report;
 
 typedef struct grun_survey {
-    grun_sketch *inputs; /* as declared */
-    grun_sketch *outputs;
+    grun_tensor_spec *inputs; /* as declared */
+    grun_tensor_spec *outputs;
     grun_node_report *nodes; /* if asked for: each after those that it reads */
     size_t input_count, output_count, node_count;
 } grun_survey;

@@ -37,7 +37,7 @@ typedef struct task {
 } task;
 
 struct grun_frontier {
-    grun_cut cut;
+    grun_boundary cut;
     grun_pruned pruned;
     task *tasks;
     grun_map slots;

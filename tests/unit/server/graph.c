@@ -101,7 +101,8 @@ GRUN_TEST_ROWS(pruning_stops_at_feeds, cuts)
     GRUN_EXPECT_OK(grun_graph_resolve(graph, cuts[_i].fetch, &fetch, &err), &err);
     GRUN_SCOPED(grun_pruned) pruned = { 0 };
     GRUN_EXPECT_OK(
-        grun_prune(&(grun_cut){ &feed, &fetch, 1, 1, &cuts[_i].stands_in }, &pruned, &err), &err);
+        grun_prune(&(grun_boundary){ &feed, &fetch, 1, 1, &cuts[_i].stands_in }, &pruned, &err),
+        &err);
     char order[8] = "";
     for (size_t i = 0; i < pruned.nodes.count; i++)
         order[i] = pruned.nodes.items[i]->name[0];
