@@ -8,10 +8,10 @@ grun_stop grun_tf_run_stop(const Tensorflow__RunOptions *options, int64_t defaul
 {
     int64_t timeout_ms =
         options && options->timeout_in_ms > 0 ? options->timeout_in_ms : default_ms;
-    return (grun_stop){ .deadline_ms = timeout_ms > 0
-                                           ? grun_now_ms() + GRUN_MIN(timeout_ms, INT64_MAX / 2)
-                                           : 0,
-                        .parent = parent };
+    grun_stop stop = { .parent = parent };
+    if (timeout_ms > 0)
+        stop.deadline_ms = grun_now_ms() + GRUN_MIN(timeout_ms, INT64_MAX / 2);
+    return stop;
 }
 
 /* The reply's outer messages. */

@@ -40,8 +40,9 @@ static inline grun_session *grun_session_owner(grun_session *session)
     return session->model ? session->model : session;
 }
 
-static inline grun_status grun_session_admit_graph(const grun_session *session, bool given,
-                                                   grun_error *err)
+/* Refuses a graph, if one is `given`, for a session that shares a model's. */
+GRUN_MUST_CHECK static inline grun_status grun_session_admit_graph(const grun_session *session,
+                                                                   bool given, grun_error *err)
 {
     if (given && session->model)
         return grun_fail(err, GRUN_FAILED_PRECONDITION,

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "server/api/master/handles.h"
 #include "server/api/master/methods.h"
+#include "server/api/run_options.h"
 #include "server/dialects/tensorflow/tensorflow.h"
 #include "server/runtime/principals/checkpoints.h"
 #include "server/runtime/registry.h"

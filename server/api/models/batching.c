@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "common/files.h"
+#include "common/path.h"
 #include "kernels/pool.h"
 #include "server/api/config.h"
 #include "server/api/log.h"

@@ -5,10 +5,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/formats.h"
 #include "common/map.h"
+#include "common/path.h"
 #include "server/api/config.h"
 #include "server/api/models/disk.h"
-#include "server/runtime/models.h"
 
 void grun_catalog_clear(grun_catalog *catalog)
 {

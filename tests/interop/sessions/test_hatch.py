@@ -19,7 +19,7 @@ import graphrun
 import native
 import principals
 from daemons import PATIENCE_S
-from native import pb
+from native import pb, v1
 
 CLOSED, ASKED, ANSWERED, LEFT, DOZING = range(5)
 HATCH_BYTES = 32 << 10
@@ -155,6 +155,26 @@ def test_quick_runs_among_other_calls(graphrund, threads):
         ThreadPoolExecutor(threads) as pool,
     ):
         list(pool.map(lambda seed: churn(session, client, seed, 1200 // threads), range(threads)))
+
+
+def count_runs(client, runs):
+    """They take from microseconds to milliseconds, so the client spins, dozes or leaves."""
+    with v1.Graph().as_default() as graph:
+        count = v1.Variable(0, name="count")
+        work = v1.reduce_sum(v1.sin(v1.range(v1.placeholder(np.float32, [], "size"))))
+        with v1.control_dependencies([work]):
+            v1.identity(count.assign_add(1), "next")
+    sizes = np.random.default_rng(0).choice(
+        [1, 2**16, 2**19, 2**22], runs, p=[0.9, 0.06, 0.038, 0.002]
+    )
+    with client.load(graph.as_graph_def().SerializeToString()) as session:
+        session.run(count.initializer.name)
+        return [session.run("next", {"size": size}) for size in sizes.astype(np.float32)]
+
+
+def test_each_quick_run_happens_once_and_gets_its_own_answer(graphrund):
+    with graphrun.connect(graphrund.address) as client:
+        assert count_runs(client, 1500) == list(range(1, 1501))
 
 
 @pytest.mark.parametrize("end", ["stop", "kill"])
