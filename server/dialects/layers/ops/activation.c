@@ -6,88 +6,48 @@
 #include "server/compile/match.h"
 #include "server/dialects/layers/layer.h"
 
-#define NAMES                                                                                     \
-    "linear relu relu6 elu selu sigmoid hard_sigmoid softplus softsign tanh softmax log_softmax " \
-    "swish mish gelu gelu_new"
+/* Each has a name, the curve that it is to a recurrent cell, and a formula. */
+#define ACTIVATIONS(X)                                                        \
+    X(linear, OTHER, x)                                                       \
+    X(relu, RELU, grun_ir_relu(ir, x))                                        \
+    X(relu6, OTHER, grun_ir_clamp(ir, x, 0, 6))                               \
+    X(elu, OTHER, grun_ir_elu(ir, x, 1))                                      \
+    X(selu, OTHER, grun_ir_selu(ir, x, GRUN_SELU_ALPHA, GRUN_SELU_SCALE))     \
+    X(sigmoid, SIGMOID, GRUN_EMIT(ir, sigmoid, x))                            \
+    X(hard_sigmoid, HARD_SIGMOID, grun_ir_hard_sigmoid(ir, x, 0.2, 0.5))      \
+    X(softplus, OTHER, grun_ir_softplus(ir, x))                               \
+    X(softsign, OTHER, grun_ir_softsign(ir, x))                               \
+    X(tanh, TANH, GRUN_EMIT(ir, tanh, x))                                     \
+    X(softmax, OTHER, GRUN_EMIT(ir, softmax, x, grun_ir_int(ir, -1)))         \
+    X(log_softmax, OTHER, GRUN_EMIT(ir, log_softmax, x, grun_ir_int(ir, -1))) \
+    X(swish, OTHER, grun_ir_swish(ir, x, 1))                                  \
+    X(mish, OTHER, grun_ir_mish(ir, x))                                       \
+    X(gelu, OTHER, grun_ir_gelu(ir, x, false))                                \
+    X(gelu_new, OTHER, grun_ir_gelu(ir, x, true))
 
-/* In the order of NAMES. */
-typedef enum activation {
-    LINEAR,
-    RELU,
-    RELU6,
-    ELU,
-    SELU,
-    SIGMOID,
-    HARD_SIGMOID,
-    SOFTPLUS,
-    SOFTSIGN,
-    TANH,
-    SOFTMAX,
-    LOG_SOFTMAX,
-    SWISH,
-    MISH,
-    GELU,
-    GELU_NEW,
-} activation;
-
-static grun_value *apply(grun_ir *ir, grun_value *x, const void *context)
-{
-    switch (context ? *(const activation *)context : LINEAR) {
-    case LINEAR:
-        break;
-    case RELU:
-        return grun_ir_relu(ir, x);
-    case RELU6:
-        return grun_ir_clamp(ir, x, 0, 6);
-    case ELU:
-        return grun_ir_elu(ir, x, 1);
-    case SELU:
-        return grun_ir_selu(ir, x, GRUN_SELU_ALPHA, GRUN_SELU_SCALE);
-    case SIGMOID:
-        return GRUN_EMIT(ir, sigmoid, x);
-    case HARD_SIGMOID:
-        return grun_ir_hard_sigmoid(ir, x, 0.2, 0.5);
-    case SOFTPLUS:
-        return grun_ir_softplus(ir, x);
-    case SOFTSIGN:
-        return grun_ir_softsign(ir, x);
-    case TANH:
-        return GRUN_EMIT(ir, tanh, x);
-    case SOFTMAX:
-        return GRUN_EMIT(ir, softmax, x, grun_ir_int(ir, -1));
-    case LOG_SOFTMAX:
-        return GRUN_EMIT(ir, log_softmax, x, grun_ir_int(ir, -1));
-    case SWISH:
-        return grun_ir_swish(ir, x, 1);
-    case MISH:
-        return grun_ir_mish(ir, x);
-    case GELU:
-        return grun_ir_gelu(ir, x, false);
-    case GELU_NEW:
-        return grun_ir_gelu(ir, x, true);
+#define DEFINE(name, curve, formula)                                                 \
+    static grun_value *apply_##name(grun_ir *ir, grun_value *x, const void *context) \
+    {                                                                                \
+        (void)ir, (void)context;                                                     \
+        return formula;                                                              \
     }
-    return x;
-}
+ACTIVATIONS(DEFINE)
+
+#define WORD(name, curve, formula) " " #name
+#define FUNCTION(name, curve, formula) { apply_##name, NULL, GRUN_CURVE_##curve },
 
 grun_cell_function grun_layer_activation(grun_layer_call *layer, const char *key,
                                          const char *absent)
 {
-    static const grun_curve curves[GELU_NEW + 1] = {
-        [RELU] = GRUN_CURVE_RELU,
-        [SIGMOID] = GRUN_CURVE_SIGMOID,
-        [HARD_SIGMOID] = GRUN_CURVE_HARD_SIGMOID,
-        [TANH] = GRUN_CURVE_TANH,
-    };
-    activation *chosen = grun_ir_alloc(layer->ir, 1, sizeof *chosen);
-    if (chosen)
-        *chosen = grun_layer_has(layer, key) ? grun_layer_choice(layer, key, NAMES)
-                                             : grun_layers_word(NAMES, absent);
-    return (grun_cell_function){ apply, chosen, curves[chosen ? *chosen : LINEAR] };
+    static const char spaced[] = ACTIVATIONS(WORD), *const names = spaced + 1;
+    static const grun_cell_function functions[] = { ACTIVATIONS(FUNCTION) };
+    return functions[grun_layer_has(layer, key) ? grun_layer_choice(layer, key, names)
+                                                : grun_layers_word(names, absent)];
 }
 
 grun_value *grun_layer_activate(grun_layer_call *layer, grun_value *x)
 {
-    return apply(layer->ir, x, grun_layer_activation(layer, "activation", "linear").context);
+    return grun_layer_activation(layer, "activation", "linear").apply(layer->ir, x, NULL);
 }
 
 static grun_value *named(grun_layer_call *layer)
