@@ -200,7 +200,8 @@ def check(client, folder, seed, side):
         dims = case.model.graph.input[0].type.tensor_type.shape.dim
         dims[axis].dim_value = case.feeds["x"].shape[axis]
     runs = [case]
-    if others := [name for name in inner if name in net.shapes and name not in outputs]:
+    lone = [node.output[0] for node in nodes if len(node.output) == 1]
+    if others := [name for name in lone if name in net.shapes and name not in outputs]:
         name = net.any(*others)
         fed = {name: net.random(len(case.feeds["x"]), *net.shapes[name])}
         cut = onnx_models.example(needed(nodes, outputs, fed), net.inputs | fed, outputs)
