@@ -26,6 +26,8 @@ else
         dependency('absl_log_sink_registry', include_type: 'system'),
       ],
     ),
+    # Its classes and templates are not for a shared library to export.
+    link_args: '-Wl,--exclude-libs,liblog_shim.a',
   )
 endif
 

@@ -6,7 +6,7 @@ folder=build/conda
 grpc=$PWD/build/ports/libgrpc
 protobuf=$PWD/build/ports/protobuf-c
 (($#)) || set -- tests/interop/{operations/test_{daemon,metrics,tls},serving/test_grpc_transport}.py \
-    tests/interop/sessions/test_{hatch,native_runs,tf_session}.py
+    tests/interop/{sessions/test_{hatch,native_runs,tf_session},clients/test_library}.py
 
 command -v micromamba >/dev/null || { echo "This needs micromamba on the PATH." >&2 && exit 1; }
 # Each has a prefix of its own, or the older of their two protobufs would hold the other back.
