@@ -10,8 +10,8 @@ HEAD = """# Supported ops
 
 `graphrund` runs {tensorflow} TensorFlow ops and {onnx} ONNX ops. `graphrun ops` prints the same
 lists from a running daemon, and `graphrun ops --json` adds TensorFlow's signatures. Any other op
-matters only to a run that needs it. [TensorFlow sessions](from-tensorflow.md) and [ONNX](onnx.md)
-list the differences. `./dev ops` writes this page from the registries.
+matters only to a run that needs it. The notes on [TensorFlow's ops](tensorflow-ops.md) and
+[ONNX](onnx.md) list the differences. `./dev ops` writes this page from the registries.
 """
 
 

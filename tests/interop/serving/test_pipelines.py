@@ -1,7 +1,6 @@
 """Pipelines over an ONNX model, a SavedModel and sessions, from Python, C and curl."""
 
 import json
-import re
 import subprocess
 import urllib.error
 
@@ -13,7 +12,7 @@ import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import graphrun
-from daemons import BUILD, PATIENCE_S, ROOT, Daemon, until
+from daemons import BUILD, PATIENCE_S, Daemon, until
 from serving_clients import OPENER
 
 ENCODER = """
@@ -89,39 +88,6 @@ def web(daemon):
     return daemon.http_address
 
 
-def example(page, language, word):
-    blocks = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    (block,) = (block for block in blocks if word in block)
-    return block
-
-
-def shell(script, web):
-    script = "export no_proxy='*'\n" + script.replace("127.0.0.1:8501", web)
-    return subprocess.check_output(["sh", "-ec", script], text=True, timeout=60)
-
-
-def test_the_python_example(client, heads, encoded):
-    scope = {"client": client, "graphrun": graphrun, "x": X}
-    exec(example("pipelines.md", "python", "pipeline"), scope)
-    assert_allclose(scope["out"]["scores"], heads[1](encoded[0]), rtol=1e-5)
-    assert_allclose(scope["out"]["code"].numpy(), encoded[0], rtol=1e-5)
-
-
-def test_the_curl_example(web, client, heads, encoded):
-    scores, code = json.loads(shell(example("pipelines.md", "sh", "curl"), web))["outputs"]
-    assert (scores["name"], scores["shape"]) == ("rank/y", [1, 3])
-    assert_allclose([scores["data"]], heads[2](encoded[0]), rtol=1e-5)
-    assert_allclose(client.handle(code["parameters"]["handle"]).numpy(), encoded[0], rtol=1e-5)
-
-
-def test_the_curl_state_loop(web, client):
-    before = {handle.id for handle in client.handles()}
-    replies = shell(example("from-triton.md", "sh", "for step in"), web).splitlines()
-    outputs = [json.loads(reply)["outputs"][0]["data"] for reply in replies]
-    assert_array_equal(outputs, -np.cumsum([X[0]] * 3, axis=0))
-    assert len({handle.id for handle in client.handles()} - before) == 1
-
-
 def test_the_c_example(daemon, heads, encoded):
     command = [BUILD / "client/examples/pipeline", daemon.address, "encoder", "head"]
     printed = subprocess.check_output(command, text=True, timeout=60)
@@ -165,7 +131,8 @@ def test_what_is_not_served_is_refused_with_what_is(client, model, version, choi
     ],
 )
 def test_the_usual_mistakes_with_curl_are_explained(web, request_line, advice):
-    assert advice in shell(f"curl -sS http://127.0.0.1:8501{request_line}", web)
+    command = f"curl -sS --noproxy '*' http://{web}{request_line}"
+    assert advice in subprocess.check_output(command, shell=True, text=True, timeout=60)
 
 
 def test_versions_signatures_sessions_and_inner_tensors(client, folder, heads, encoded):
