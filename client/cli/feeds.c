@@ -194,11 +194,33 @@ static grun_status in_feed(const char *name, grun_status status, grun_error *err
     return status == GRUN_OK ? GRUN_OK : grun_error_prefix(err, "feed \"%s\"", name);
 }
 
+static grun_status note_node(const grun_model *model, const char *tensor, grun_map *nodes,
+                             grun_error *err)
+{
+    const grun_node_info *node = grun_model_find(model, tensor);
+    return node ? grun_map_put(nodes, node->name, strlen(node->name), nodes, err) : GRUN_OK;
+}
+
+/* The nodes that the run fetches or reads. A query with no feeds takes a signature's inputs as fed,
+ * so those are among these though they are not `needed`. */
+static grun_status find_read_nodes(const grun_model *model, grun_map *out, grun_error *err)
+{
+    const grun_model_info *info = model->info;
+    for (size_t i = 0; i < info->output_count; i++)
+        GRUN_TRY(note_node(model, info->outputs[i].name, out, err));
+    for (size_t i = 0; i < info->node_count; i++)
+        for (size_t k = 0; info->nodes[i].needed && k < info->nodes[i].input_count; k++)
+            GRUN_TRY(note_node(model, info->nodes[i].inputs[k], out, err));
+    return GRUN_OK;
+}
+
 static grun_status add_missing_feeds(grun_cli *cli, grun_request *self, grun_error *err)
 {
     GRUN_SCOPED(grun_model) model = { 0 };
     grun_query query = grun_request_query(self, true);
     GRUN_TRY(grun_model_describe(cli, &query, &model, err));
+    GRUN_SCOPED(grun_map) read = { 0 };
+    GRUN_TRY(find_read_nodes(&model, &read, err));
     GRUN_SCOPED(grun_map) fed = { 0 };
     for (size_t i = 0; i < self->feeds.count; i++) {
         const grun_node_info *node = grun_model_find(&model, self->feeds.items[i].name);
@@ -209,7 +231,8 @@ static grun_status add_missing_feeds(grun_cli *cli, grun_request *self, grun_err
         const grun_spec *input = &model.info->inputs[i];
         const grun_node_info *node = grun_model_find(&model, input->name);
         const char *name = node ? node->name : input->name;
-        if ((!node || node->needed) && !grun_map_get(&fed, name, strlen(name)))
+        bool wanted = !node || grun_map_get(&read, name, strlen(name));
+        if (wanted && !grun_map_get(&fed, name, strlen(name)))
             GRUN_TRY(in_feed(input->name, add_random(cli, self, input, err), err));
     }
     return GRUN_OK;

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import small_models
 from command_line import graphrun, report, save_example, save_graph
 
 placeholder = tf.compat.v1.placeholder
@@ -140,6 +141,13 @@ def test_random_feeds_are_only_those_that_the_run_lacks():
     assert len(feeds) == 3 and shapes(feeds) == {"scale": [], "t": [2, 1], "i": [9]}
     assert "--shape" in graphrun(*bench, code=2)
     assert shapes(report(*bench, "--shape=words=7", "--fetch=z")["feeds"]) == {"words": [7]}
+
+
+@pytest.mark.parametrize("make", ["onnx_loop", "saved_model", "tfjs"])
+def test_random_feeds_for_a_signature_that_is_given_none(make):
+    Path("signed").mkdir()
+    small_models.MAKERS[make](Path("signed"))
+    assert shapes(report("bench", "signed", "--seconds=0.01")["feeds"]) == {"x": [1, 4]}
 
 
 def test_the_life_of_handles(start_daemon):
