@@ -133,16 +133,15 @@ def test_changes_to_the_sources_compile(page, tmp_path):
 
     entries = json.loads((BUILD / "compile_commands.json").read_text())
     built = {(BUILD / entry["file"]).resolve(): entry for entry in entries}
-    for path in changed:
-        if path.endswith(".py"):
-            compile((tmp_path / path).read_text(), path, "exec")
-        elif path.endswith(".c"):
-            flags = [
-                w for w in shlex.split(built[ROOT / path]["command"]) if re.match("-[DIWm]|-std", w)
-            ]
-            folders = [f"-iquote{folder}" for folder in (tmp_path, (ROOT / path).parent)]
-            check = ["cc", "-fsyntax-only", "-Werror", *folders, *flags, tmp_path / path]
-            subprocess.run(check, cwd=BUILD, check=True)
+    # A table of rows is compiled as part of the source that has its name.
+    for path in {re.sub(r"\.inc$", ".c", path) for path in changed}:
+        if path not in changed:
+            shutil.copy(ROOT / path, tmp_path / path)
+        command = shlex.split(built[ROOT / path]["command"])
+        flags = [word for word in command if re.match("-[DIWm]|-std", word)]
+        folders = [f"-iquote{folder}" for folder in (tmp_path, (ROOT / path).parent)]
+        check = ["cc", "-fsyntax-only", "-Werror", *folders, *flags, tmp_path / path]
+        subprocess.run(check, cwd=BUILD, check=True)
 
 
 @each_page
