@@ -31,7 +31,8 @@ PORT = re.compile(r"(?:(?<=:)|(?<=port[ =]))85\d\d\b")
 INTERPRETERS = {
     "sh": [
         *("bash", "-e", "-o", "pipefail", "-c"),
-        'while read -r _file; do . "$_file" </dev/null >>"$_file.out"; echo; done',
+        """trap 'kill 0' EXIT
+while read -r _file; do . "$_file" </dev/null >>"$_file.out"; echo; done""",
     ],
     "python": [
         *(sys.executable, "-c"),
@@ -206,7 +207,9 @@ class Reader:
 
     @staticmethod
     def _end(process: subprocess.Popen[str]) -> None:
-        """Kills the interpreter's own process group, which has the servers that it started."""
+        """Lets the interpreter exit, and then kills what is left of its own process group."""
+        assert process.stdin and process.stdout
+        process.stdin.close()
+        select.select([process.stdout], [], [], PATIENCE_S)
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
-        process.wait(PATIENCE_S)
