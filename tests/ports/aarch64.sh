@@ -1,10 +1,14 @@
 #!/usr/bin/env bash
-# `./dev port aarch64 [TEST...]`: cross-compiles the kernels, and runs their tests under qemu-user.
+# `./dev port aarch64 [TEST...]`: cross-compiles both programs. Under qemu-user it runs the unit
+# tests, or those named, and then compares the daemon's ops with the oracles'.
 set -euo pipefail
 folder=build/aarch64
 sysroot=$PWD/build/ports/arm64
 libraries=$sysroot/usr/lib/aarch64-linux-gnu
-(($#)) || set -- kernels array math nn nn_serial
+# OpenBLAS stays in a folder of its own, since no package script has made it the default.
+blas=$libraries/openblas-pthread
+emulator=(qemu-aarch64 -cpu cortex-a72 -L "$sysroot" -E "LD_LIBRARY_PATH=$blas")
+(($#)) || set -- common kernels array math nn nn_serial server
 
 # apt gets a state of its own, so this machine's packages and architectures stay as they are.
 make_sysroot() {
@@ -31,12 +35,9 @@ make_sysroot() {
     rm -r "$state"
 }
 
-# OpenBLAS stays in a folder of its own, since no package script has made it the default.
 describe_target() {
     cat <<END
 [constants]
-libraries = '$libraries'
-blas = libraries / 'openblas-pthread'
 flags = ['--sysroot=$sysroot']
 launcher = [$(command -v ccache >/dev/null && echo "'ccache'")]
 
@@ -46,11 +47,11 @@ cpp = launcher + ['aarch64-linux-gnu-g++'] + flags
 ar = 'aarch64-linux-gnu-ar'
 strip = 'aarch64-linux-gnu-strip'
 pkgconfig = 'pkg-config'
-exe_wrapper = ['qemu-aarch64', '-cpu', 'cortex-a72', '-L', '$sysroot', '-E', 'LD_LIBRARY_PATH=' + blas]
+exe_wrapper = [$(printf "'%s', " "${emulator[@]}")]
 
 [properties]
 sys_root = '$sysroot'
-pkg_config_libdir = [libraries / 'pkgconfig', blas / 'pkgconfig', '$sysroot/usr/lib/pkgconfig', '$sysroot/usr/share/pkgconfig']
+pkg_config_libdir = ['$libraries/pkgconfig', '$blas/pkgconfig', '$sysroot/usr/lib/pkgconfig', '$sysroot/usr/share/pkgconfig']
 
 [host_machine]
 system = 'linux'
@@ -60,10 +61,24 @@ endian = 'little'
 END
 }
 
+# A build folder for pytest, with the emulated daemon and this machine's own Python package.
+make_stand_in() {
+    mkdir -p "$1"/{client,server/api}
+    ln -sfn "$PWD/build/release/client/python" "$1/client/python"
+    printf '#!/usr/bin/env bash\nexec %s "$@"\n' \
+        "${emulator[*]@Q} '$PWD/$folder/server/api/graphrund'" >"$1/server/api/graphrund"
+    chmod +x "$1/server/api/graphrund"
+}
+
 [[ -d $sysroot ]] || make_sysroot
 if [[ ! -f $folder/build.ninja ]]; then
     describe_target >"$sysroot.ini"
     meson setup $folder --cross-file "$sysroot.ini" -Dwerror=true -Dpython=false
 fi
-meson compile -C $folder -j "${JOBS:-0}" "${@/#/test_}"
+meson compile -C $folder -j "${JOBS:-0}" graphrund graphrun:executable "${@/#/test_}"
 CK_TIMEOUT_MULTIPLIER=10 meson test -C $folder --no-rebuild --print-errorlogs -t 10 "$@"
+
+make_stand_in build/ports/emulated
+# The one left out asks for the instruction sets of the machine that pytest runs on.
+GRAPHRUN_BUILD=$PWD/build/ports/emulated .venv/bin/pytest -q tests/interop/{tf_ops,onnx_ops} \
+    -k 'not every_instruction_set_gives_the_same_stream'
