@@ -189,7 +189,7 @@ def test_text(onnx_check):
         (one("BitCast", X, opset=26, to=TensorProto.INT8), "differ in size"),
         (one("Cast", np.array(["x"], object), to=TensorProto.FLOAT), "not a valid"),
         (one("Softmax", X, opset=11, axis=3), "axis"),
-        (one("ArgMax", np.float32(1), select_last_index=1), "rank 0"),
+        (one("ArgMax", np.float32(1), select_last_index=1), "more axes .1. than dimensions .0."),
         (one("ReduceSum", X, np.array([3])), "axis"),
         (one("TopK", X, np.array([5]), outputs=2), "5"),
         (one("Gemm", X, floats(4, 2)), "must have rank 2"),
