@@ -23,6 +23,17 @@ add_project_arguments(
   language: 'c',
 )
 
+# Sanitizers have checks of their own, which these would hide.
+if get_option('b_sanitize') == 'none' and get_option('optimization') != '0'
+  add_project_arguments(
+    '-fstack-protector-strong',
+    '-fstack-clash-protection',
+    '-U_FORTIFY_SOURCE',
+    '-D_FORTIFY_SOURCE=2',
+    language: 'c',
+  )
+endif
+
 if get_option('fuzz')
   add_project_arguments(
     '-fsanitize=fuzzer-no-link',

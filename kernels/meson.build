@@ -30,6 +30,8 @@ vector_libs = []
 foreach isa, flags : isa_flags
   # Coverage of these loops tells a fuzzer nothing, and clang takes minutes to optimise their checks.
   flags += get_option('fuzz') ? ['-fno-sanitize=fuzzer-no-link', '-O0'] : []
+  # They parse nothing, and their arrays are meant for registers.
+  flags += get_option('b_sanitize') == 'none' ? ['-fno-stack-protector', '-U_FORTIFY_SOURCE'] : []
   vector_libs += static_library(
     'vector_' + isa,
     vector_sources,
