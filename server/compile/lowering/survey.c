@@ -135,10 +135,15 @@ static void complete(const grun_port *port, grun_dtype *dtype, grun_shape *shape
 }
 
 /* A signature's inputs need not be placeholders, so they are fed unless others are. */
+static bool implies_feeds(const surveyor *s)
+{
+    return s->signature && !s->question->input_count;
+}
+
 static grun_status list_feeds(surveyor *s, grun_error *err)
 {
     const grun_question *question = s->question;
-    bool implied = s->signature && !question->input_count;
+    bool implied = implies_feeds(s);
     s->feed_count = implied ? s->survey.input_count : question->input_count;
     s->feeds = GRUN_ARENA_NEW(s->arena, grun_feed, s->feed_count);
     if (!s->feeds)
@@ -187,6 +192,17 @@ static grun_status observe(void *context, const grun_observation *seen, grun_err
     return GRUN_OK;
 }
 
+/* The inputs that a needed node reads are needed too, where nobody asked for them to be fed. */
+static void mark_inputs(surveyor *s, const grun_pruned *pruned)
+{
+    for (size_t i = 0; i < pruned->nodes.count; i++) {
+        const grun_node *node = pruned->nodes.items[i];
+        for (const grun_edge *edge = node->edges; edge < node->edges + node->inputs; edge++)
+            if (!edge->node->inputs)
+                s->survey.nodes[grun_pruned_place(&s->everything, edge->node)].needed = true;
+    }
+}
+
 static grun_status mark_needed(surveyor *s, grun_error *err)
 {
     size_t feeds = s->feed_count, fetches = s->survey.output_count;
@@ -210,6 +226,8 @@ static grun_status mark_needed(surveyor *s, grun_error *err)
         report->supported = grun_graph_dialect(s->graph)->supports(s->graph, report->node);
         report->needed = grun_pruned_place(&pruned, report->node) != GRUN_ABSENT;
     }
+    if (implies_feeds(s))
+        mark_inputs(s, &pruned);
     return GRUN_OK;
 }
 

@@ -150,6 +150,14 @@ def test_random_feeds_for_a_signature_that_is_given_none(make):
     assert shapes(report("bench", "signed", "--seconds=0.01")["feeds"]) == {"x": [1, 4]}
 
 
+def test_a_declared_input_is_needed_until_it_is_fed():
+    Path("signed").mkdir()
+    small_models.MAKERS["onnx_loop"](Path("signed"))
+    for flags, needed in [([], True), (["--feed=x"], False)]:
+        tensors = report("inspect", "signed", "--tensors", *flags)["tensors"]
+        assert [each["needed"] for each in tensors if each["name"] == "x"] == [needed]
+
+
 def test_the_life_of_handles(start_daemon):
     server = ["--server", start_daemon().address]
     x = np.load("x.npy")
