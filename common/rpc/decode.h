@@ -49,3 +49,9 @@ GRUN_MUST_CHECK grun_status grun_decode_file(const ProtobufCMessageDescriptor *t
 void grun_payload_copy(const ProtobufCBinaryData *field, void *to);
 GRUN_MUST_CHECK grun_status grun_payload_share(const ProtobufCBinaryData *field, grun_buffer **out,
                                                grun_error *err);
+
+/* A decoded `bytes` field, whose data is never NULL. */
+static inline grun_string grun_decoded_bytes(const ProtobufCBinaryData *bytes)
+{
+    return (grun_string){ bytes->len ? (const char *)bytes->data : "", bytes->len };
+}

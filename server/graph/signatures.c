@@ -3,6 +3,17 @@
 
 #include <string.h>
 
+grun_signatures *grun_signatures_single(grun_arena *arena)
+{
+    grun_signatures *all = GRUN_ARENA_NEW(arena, grun_signatures, 1);
+    grun_model_signature *only = GRUN_ARENA_NEW(arena, grun_model_signature, 1);
+    if (!all || !only)
+        return NULL;
+    *only = (grun_model_signature){ "serving_default" };
+    *all = (grun_signatures){ only, 1, only };
+    return all;
+}
+
 static void clear_index(void *object)
 {
     grun_signatures *signatures = object;

@@ -37,6 +37,9 @@ typedef struct grun_signatures {
     bool is_inferred;                   /* from a bare graph, which declares none */
 } grun_signatures;
 
+/* Just a default signature, with no ports yet, in `arena`. NULL if memory runs out. */
+grun_signatures *grun_signatures_single(grun_arena *arena);
+
 /* Fills in `ports`, which then last as long as `arena`. So must `signatures`. */
 GRUN_MUST_CHECK grun_status grun_signatures_index(grun_signatures *signatures, grun_arena *arena,
                                                   grun_error *err);

@@ -68,12 +68,11 @@ static grun_status ensure_signature(grun_session *session, const grun_stop *stop
                             &draft.arena, &survey, err) != GRUN_OK)
         return grun_stop_check(stop, err);
 
-    grun_signatures *all = GRUN_ARENA_NEW(&draft.arena, grun_signatures, 1);
-    grun_model_signature *only = GRUN_ARENA_NEW(&draft.arena, grun_model_signature, 1);
-    if (!all || !only)
+    grun_signatures *all = grun_signatures_single(&draft.arena);
+    if (!all)
         return grun_no_memory(err, "a signature");
-    *only = (grun_model_signature){ "serving_default" };
-    *all = (grun_signatures){ only, 1, only, .is_inferred = true };
+    all->is_inferred = true;
+    grun_model_signature *only = all->items;
     GRUN_TRY(
         ports_of(survey.inputs, survey.input_count, &draft.arena, &only->sides[GRUN_FED], err));
     GRUN_TRY(ports_of(survey.outputs, survey.output_count, &draft.arena, &only->sides[GRUN_FETCHED],

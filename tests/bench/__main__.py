@@ -54,6 +54,8 @@ def main() -> None:
         parser.error(f"there is no row {unknown[0]!r}; the rows are {', '.join(ROWS)}")
     if min(args.seconds, args.repeats, args.cores, *args.batches) <= 0:
         parser.error("every number must be positive")
+    if args.cores > cores:
+        parser.error(f"there are only {cores} cores")
 
     print(LINE.format("work", "graphrun", "peer", "", "speed-up", "target", "", "").rstrip())
     figures = []

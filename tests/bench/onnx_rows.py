@@ -31,6 +31,8 @@ def call_of(
 def new_length(bench: Bench) -> Iterator[Figure]:
     """a step of distilgpt2 at a length not seen before, beside the same step again"""
     model = MODELS["distilgpt2"]
+    if not bench.wants("distilgpt2"):
+        return
     with graphrun.connect(bench.graphrund.address) as client, client.load(model.path) as session:
         times = []
         warm = call_of(client, session, model.feeds(1, 1, 31))
@@ -75,7 +77,7 @@ def decode_with_bytes(
 def decoding(bench: Bench) -> Iterator[Figure]:
     """distilgpt2 after 512 tokens, beside ORT behind a gRPC server that returns the cache"""
     model = MODELS["distilgpt2"]
-    if not bench.wants("distilgpt2"):
+    if bench.isa or not bench.wants("distilgpt2"):  # ORT cannot be held to an instruction set
         return
     script = Path(onnx_server.__file__)
     peer = bench.start([sys.executable, script, model.path, str(bench.cores)])

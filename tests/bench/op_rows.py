@@ -116,7 +116,7 @@ class Sweep:
 
     def untimed(self) -> list[str]:
         """The numeric core ops that were no step of any case. Some are views, or were fused."""
-        headers = (path.read_text() for name in NUMERIC for path in (KERNELS / name).glob("*.h"))
+        headers = (path.read_text() for name in NUMERIC for path in (KERNELS / name).rglob("*.h"))
         lists = re.findall(r"extern const grun_op ([^;]+);", "".join(headers))
         ops = re.findall(r"grun_op_(?:bit_)?(\w+)", " ".join(lists))
         return sorted(op for op in ops if op.replace("_", "") not in self.kernels)

@@ -47,6 +47,9 @@ class Server:
     def stop(self) -> None:
         self._process.communicate()
 
+    def exit_code(self) -> int | None:
+        return self._process.poll()
+
     def status(self) -> str:
         return Path(f"/proc/{self._process.pid}/status").read_text()
 

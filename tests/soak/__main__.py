@@ -86,6 +86,7 @@ def judge(daemon: Server, soak: Soak, idle_bytes: int) -> list[str]:
         f"{final_bytes / MIB:.0f} afterwards; the limit is {LIMIT_BYTES // MIB}"
     )
     faults = {
+        "no client made a step": not any(steps.values()),
         "resident memory passed the limit": peak_bytes > LIMIT_BYTES,
         "resident memory did not come back": final_bytes > idle_bytes + IDLE_SLACK_BYTES,
         f"state was left behind: {status}": status.sessions or status.handles,
@@ -110,6 +111,8 @@ def main() -> None:
                 Target(daemon.address, daemon.http_address, folder / "graph.pb", LIMIT_BYTES)
             )
             soak.run(args.minutes * 60, args.seed)
+            if (code := daemon.exit_code()) is not None:
+                sys.exit(f"the daemon died with status {code}")
             settle(daemon, idle_bytes)
             faults = judge(daemon, soak, idle_bytes)
         finally:

@@ -53,14 +53,12 @@ static grun_status list_ports(grun_flows flows, grun_arena *arena, grun_ports *o
 static grun_status add_signature(grun_flows inputs, grun_flows outputs, grun_graph_draft *draft,
                                  grun_error *err)
 {
-    grun_signatures *all = GRUN_ARENA_NEW(&draft->arena, grun_signatures, 1);
-    grun_model_signature *only = GRUN_ARENA_NEW(&draft->arena, grun_model_signature, 1);
-    if (!all || !only)
+    grun_signatures *all = grun_signatures_single(&draft->arena);
+    if (!all)
         return grun_no_memory(err, "a model's inputs and outputs");
-    only->name = "serving_default";
+    grun_model_signature *only = all->items;
     GRUN_TRY(list_ports(inputs, &draft->arena, &only->sides[GRUN_FED], err));
     GRUN_TRY(list_ports(outputs, &draft->arena, &only->sides[GRUN_FETCHED], err));
-    *all = (grun_signatures){ only, 1, only };
     draft->signatures = all;
     return grun_signatures_index(all, &draft->arena, err);
 }

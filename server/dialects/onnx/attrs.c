@@ -1,6 +1,7 @@
 /* Reading a node's attributes, which in a function may stand for those of its caller. */
 #include <string.h>
 
+#include "common/rpc/decode.h"
 #include "server/compile/lowering/calls.h"
 #include "server/dialects/onnx/tensors.h"
 #include "server/dialects/rows.h"
@@ -106,14 +107,9 @@ grun_dtype grun_onnx_dtype(grun_onnx_call *op, const char *name, grun_dtype abse
     return dtype;
 }
 
-static grun_string text_of(const ProtobufCBinaryData *bytes)
-{
-    return (grun_string){ bytes->len ? (const char *)bytes->data : "", bytes->len };
-}
-
 grun_string grun_onnx_string(grun_onnx_call *op, const char *name)
 {
-    return text_of(&get(op, name, GRUN_ONNX_STRING)->s);
+    return grun_decoded_bytes(&get(op, name, GRUN_ONNX_STRING)->s);
 }
 
 int grun_onnx_choice(grun_onnx_call *op, const char *name, const char *choices)
@@ -146,7 +142,7 @@ const grun_string *grun_onnx_strings(grun_onnx_call *op, const char *name, size_
     grun_string *items = grun_ir_alloc(op->ir, value->n_strings, sizeof *items);
     *count = items ? value->n_strings : 0;
     for (size_t i = 0; i < *count; i++)
-        items[i] = text_of(&value->strings[i]);
+        items[i] = grun_decoded_bytes(&value->strings[i]);
     return items;
 }
 

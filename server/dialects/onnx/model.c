@@ -35,12 +35,13 @@ static grun_status check_outputs(const Onnx__GraphProto *graph, const grun_graph
 static grun_status add_signature(const Onnx__GraphProto *graph, grun_graph_draft *draft,
                                  grun_error *err)
 {
-    grun_signatures *all = GRUN_ARENA_NEW(&draft->arena, grun_signatures, 1);
-    grun_model_signature *only = GRUN_ARENA_NEW(&draft->arena, grun_model_signature, 1);
+    grun_signatures *all = grun_signatures_single(&draft->arena);
     grun_port *ports = GRUN_ARENA_NEW(&draft->arena, grun_port, graph->n_input + graph->n_output);
-    if (!all || !only || !ports)
+    if (!all || !ports)
         return grun_no_memory(err, "a model's inputs and outputs");
-    *only = (grun_model_signature){ "serving_default", { { ports }, { ports + graph->n_input } } };
+    grun_model_signature *only = all->items;
+    only->sides[GRUN_FED].items = ports;
+    only->sides[GRUN_FETCHED].items = ports + graph->n_input;
     for (size_t i = 0; i < draft->count; i++) {
         const grun_onnx_node *record = draft->nodes[i].definition;
         if (record->declared && record->declared->placeholder)
@@ -53,7 +54,6 @@ static grun_status add_signature(const Onnx__GraphProto *graph, grun_graph_draft
             return grun_error_prefix(err, "output \"%.400s\"", graph->output[i]->name);
         add_port(&only->sides[GRUN_FETCHED], graph->output[i]->name, &declared);
     }
-    *all = (grun_signatures){ only, 1, only };
     draft->signatures = all;
     return grun_signatures_index(all, &draft->arena, err);
 }

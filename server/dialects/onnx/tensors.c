@@ -251,8 +251,6 @@ grun_status grun_onnx_sparse_read(const Onnx__SparseTensorProto *message,
                                   const grun_model_source *source, grun_arena *arena,
                                   const grun_onnx_stored **out, grun_error *err)
 {
-    if (!message)
-        return grun_invalid(err, "the tensor is missing");
     const grun_onnx_stored *indices;
     GRUN_TRY(grun_onnx_tensor_read(message->values, source, arena, out, err));
     if ((*out)->lacking)

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "common/rpc/decode.h"
 #include "common/rpc/tensorflow.h"
 #include "server/compile/state.h"
 #include "server/dialects/rows.h"
@@ -147,9 +148,7 @@ grun_shape grun_tf_shape(grun_tf_call *op, const char *name)
 grun_string grun_tf_string(grun_tf_call *op, const char *name)
 {
     const Tensorflow__AttrValue *value = get(op, name, GRUN_TF_STRING);
-    if (!value || !value->s.len)
-        return (grun_string){ "", 0 };
-    return (grun_string){ (const char *)value->s.data, value->s.len };
+    return value ? grun_decoded_bytes(&value->s) : (grun_string){ "", 0 };
 }
 
 int grun_tf_choice(grun_tf_call *op, const char *name, const char *choices)
@@ -192,8 +191,7 @@ const grun_string *grun_tf_strings(grun_tf_call *op, const char *name, size_t *c
     grun_string *items = grun_ir_alloc(op->ir, list->n_s, sizeof *items);
     *count = items ? list->n_s : 0;
     for (size_t i = 0; i < *count; i++)
-        items[i] =
-            (grun_string){ list->s[i].len ? (const char *)list->s[i].data : "", list->s[i].len };
+        items[i] = grun_decoded_bytes(&list->s[i]);
     return items;
 }
 

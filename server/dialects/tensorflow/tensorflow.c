@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "common/rpc/decode.h"
 #include "common/rpc/tensorflow.h"
 #include "server/compile/lowering/calls.h"
 #include "server/compile/state.h"
@@ -122,7 +123,7 @@ static grun_status draft_node(const grun_tf_node *record, grun_node_draft *out, 
     const Tensorflow__AttrValue *name;
     if (grun_tf_attr_required(record, "frame_name", GRUN_TF_STRING, &name, err) != GRUN_OK)
         return grun_error_prefix(err, "node \"%.400s\"", message->name);
-    out->frame = (grun_string){ name->s.len ? (const char *)name->s.data : "", name->s.len };
+    out->frame = grun_decoded_bytes(&name->s);
     return GRUN_OK;
 }
 

@@ -1,4 +1,4 @@
-/* .npy headers, damage and round trips. tests/interop/clients/test_cli.py has the files that NumPy writes.
+/* .npy headers, damage and round trips. The CLI's tests have the files that NumPy writes.
  */
 #include "common/npy.h"
 
