@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from daemons import PACKAGE, PATIENCE_S, Daemon
+from daemons import PACKAGE, PATIENCE_S, ROOT, Daemon
 
 sys.path.insert(0, str(PACKAGE))
 os.environ["PYTHONPATH"] = str(PACKAGE)
@@ -17,6 +17,9 @@ os.environ["PYTHONPATH"] = str(PACKAGE)
 # The oracle is TensorFlow's own kernels. oneDNN's replacements treat NaN and bad input differently.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault(
+    "LSAN_OPTIONS", f"suppressions='{ROOT}/tests/robustness/leaks.supp':print_suppressions=0"
+)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
