@@ -342,31 +342,6 @@ static void cancel(grun_ir *ir, grun_ir_node *node, void *context)
         pass_along_axes(ir, node, axes_input(node->op));
 }
 
-/* A pool that has a transposition on each side takes the channels for one more spatial axis. */
-static grun_value *pool_in_planes(grun_ir *ir, const grun_ir_node *pool, const grun_ints *back)
-{
-    grun_ints order;
-    grun_value *x = grun_untransposed(pool->in[0], &order);
-    grun_pool_attrs attrs = *(const grun_pool_attrs *)pool->attrs;
-    grun_window *window = &attrs.window;
-    if (!x || x->fact.dtype != GRUN_F32 || window->rank == GRUN_MAX_SPATIAL ||
-        pool->in[0]->uses != 1)
-        return NULL;
-    for (int i = 0; i < order.count; i++)
-        if (order.items[back->items[i]] != i)
-            return NULL;
-    int64_t *lists[] = { attrs.size, window->strides, window->dilations, window->before,
-                         window->after };
-    for (size_t i = 0; i < GRUN_COUNT(lists); i++) {
-        memmove(lists[i] + 1, lists[i], (size_t)window->rank * sizeof **lists);
-        lists[i][0] = lists[i] != window->before && lists[i] != window->after;
-    }
-    window->rank++;
-    grun_value *last = GRUN_INTS(ir, order.count);
-    x = GRUN_EMIT_OP(ir, pool->op, &attrs, sizeof attrs, GRUN_EMIT(ir, expand_dims, x, last));
-    return GRUN_EMIT(ir, squeeze, x, last);
-}
-
 /* An image that grows is better transposed while it is small. One of unknown size is taken to. */
 static grun_value *resize_in_planes(grun_ir *ir, const grun_ir_node *resize)
 {
@@ -395,8 +370,6 @@ static grun_value *lighten(grun_ir *ir, const grun_ir_node *node)
     const grun_op *op = source->producer && source->uses == 1 ? source->producer->op : NULL;
     if (is_one_pixel(node->out, order.count))
         return move_pixel_axes(ir, source, 1, 2);
-    if (op == &grun_op_max_pool || op == &grun_op_average_pool)
-        return pool_in_planes(ir, source->producer, &order);
     if (op == &grun_op_resize_axes)
         return resize_in_planes(ir, source->producer);
     return NULL;
