@@ -21,8 +21,9 @@ typedef struct copy {
     int to, from;
     int64_t to_offset, from_offset; /* in bytes */
     size_t tiles, grain;
-    int rank; /* at least 2: the last axes are the rows and columns */
-    axis axes[];
+    int rank;          /* at least 2 */
+    int rows, columns; /* the axes of a tile */
+    axis axes[];       /* in the order that the tiles are visited */
 } copy;
 
 typedef struct copy_list {
@@ -92,9 +93,9 @@ static void copy_tiles(void *context, size_t begin, size_t end, int thread)
         from += at[i] * axes[i].from;
     }
     for (size_t tile = begin; tile < end; tile++) {
-        axis rows = axes[last - 1], columns = axes[last];
-        rows.count = GRUN_MIN(rows.tile, rows.count - at[last - 1]);
-        columns.count = GRUN_MIN(columns.tile, columns.count - at[last]);
+        axis rows = axes[job->plan->rows], columns = axes[job->plan->columns];
+        rows.count = GRUN_MIN(rows.tile, rows.count - at[job->plan->rows]);
+        columns.count = GRUN_MIN(columns.tile, columns.count - at[job->plan->columns]);
         job->plan->copy_tile(job->to + to, job->from + from, rows, columns);
 
         for (int i = last; i >= 0; i--) {
@@ -119,8 +120,7 @@ static grun_status run_copies(const grun_args *args, grun_error *err)
         if (job.to == job.from)
             continue;
         if (plan->tiles == 1)
-            plan->copy_tile(job.to, job.from, plan->axes[plan->rank - 2],
-                            plan->axes[plan->rank - 1]);
+            plan->copy_tile(job.to, job.from, plan->axes[plan->rows], plan->axes[plan->columns]);
         else
             grun_parallel_for(args->stop, plan->tiles, plan->grain, copy_tiles, &job);
     }
@@ -218,6 +218,20 @@ static grun_tile_copier *choose_copier(axis tile[2], int64_t unit)
     return own ? own : grun_copiers()->of_size[unit].any;
 }
 
+/* Tiles that share cache lines of the target follow each other, and so go to one thread. */
+static void order_tiles(copy *plan)
+{
+    plan->rows = plan->rank - 2;
+    plan->columns = plan->rank - 1;
+    for (int i = plan->rank - 3; i >= 0; i--) {
+        if (llabs(plan->axes[i].to) < GRUN_ALIGNMENT) {
+            move_axis(plan->axes, i, plan->rank - 1);
+            plan->rows--;
+            plan->columns--;
+        }
+    }
+}
+
 static void choose_tiles(copy *plan, int64_t unit)
 {
     bool transposing = choose_rows(plan, unit);
@@ -226,12 +240,14 @@ static void choose_tiles(copy *plan, int64_t unit)
     int64_t least_rows = transposing ? GRUN_MIN(rows->count, TRANSPOSED_SIDE) : 1;
     columns->tile = GRUN_MIN(columns->count, units / least_rows);
     rows->tile = GRUN_MIN(rows->count, units / columns->tile);
-    plan->grain = grun_copy_grain((size_t)(rows->tile * columns->tile * unit));
+    int64_t touched_bytes = transposing ? unit : GRUN_MIN(longer_step(columns), GRUN_ALIGNMENT);
+    plan->grain = grun_copy_grain((size_t)(rows->tile * columns->tile * touched_bytes));
     plan->tiles = 1;
     for (int i = 0; i < plan->rank; i++)
         plan->tiles *= (size_t)GRUN_CEIL_DIV(plan->axes[i].count, plan->axes[i].tile);
 
     plan->copy_tile = choose_copier(rows, unit);
+    order_tiles(plan);
 }
 
 void grun_copy_columns(void *to, const void *from, size_t count, size_t length, size_t stride,

@@ -22,7 +22,8 @@ typedef struct grun_plane {
 } grun_plane;
 
 /* Samples an image at `count` <= GRUN_SAMPLE_BATCH places, each a row and a column. Bit i of the
- * result is set if place i was left out, since it reaches over the border. */
+ * result is set if place i was left out, since it reaches over the border or is in the last pixels.
+ */
 #define GRUN_SAMPLE_BATCH 32
 typedef uint32_t grun_sampler(float *out, const grun_plane *image, const float *places,
                               size_t count);

@@ -32,7 +32,9 @@ BLEND(add_f64, double, a + b)
 BLEND(max_f32, float, GRUN_MAX(b, a))
 BLEND(max_f64, double, GRUN_MAX(b, a))
 
-#define FEW_CHANNELS 4 /* a vector would only drag in more cache lines */
+/* So few channels go in a short vector, since a whole one would drag in more cache lines. */
+#define FEW_CHANNELS 4
+typedef float few __attribute__((vector_size(FEW_CHANNELS * sizeof(float)), aligned(4)));
 
 /* Where a batch of samples lies. */
 typedef struct sites {
@@ -63,12 +65,12 @@ GRUN_INLINE void find_sites(sites *out, const grun_plane *image, const float *pl
     });
 }
 
-/* Channel `c` of a sample below, or the vector of channels that starts there. */
+/* A vector of the channels of a sample below. */
 #define MIXED(load)                                                                 \
     (linear ? (load(0) * (1 - across) + load(channels) * across) * (1 - down) +     \
                   (load(row) * (1 - across) + load(row + channels) * across) * down \
             : load(0))
-#define SCALAR(offset) upper[(offset) + c]
+#define FEW(offset) (*(const few *)(upper + (offset)))
 #define VECTOR(offset) grun_vload_some(upper + (offset) + c, lanes)
 
 GRUN_INLINE uint32_t sample(float *out, grun_plane image, const float *places, size_t count,
@@ -84,23 +86,27 @@ GRUN_INLINE uint32_t sample(float *out, grun_plane image, const float *places, s
             __builtin_prefetch(upper + below * row + (1 + linear) * channels - 1);
         }
     }
+    /* A short vector reaches past its pixel, when it is read and when it is written. */
+    bool is_few = channels <= FEW_CHANNELS;
+    int32_t end =
+        image.height * image.width - (is_few ? FEW_CHANNELS - 1 + linear * (image.width + 1) : 0);
+    float staged[(GRUN_SAMPLE_BATCH + 1) * FEW_CHANNELS];
     uint32_t left_out = 0;
-    for (size_t i = 0; i < count; i++, out += channels) {
-        if (at.corners[i] < 0) {
+    for (size_t i = 0; i < count; i++) {
+        if (at.corners[i] < 0 || at.corners[i] >= end) {
             left_out |= 1U << i;
             continue;
         }
         const float *upper = image.pixels + (size_t)at.corners[i] * channels;
         float down = at.down[i], across = at.across[i];
-        if (channels <= FEW_CHANNELS) {
-#pragma GCC unroll 4
-            for (size_t c = 0; c < FEW_CHANNELS; c++)
-                if (c < channels)
-                    out[c] = MIXED(SCALAR);
-        } else {
-            GRUN_EACH_VECTOR(c, lanes, channels, grun_vstore_some(out + c, MIXED(VECTOR), lanes));
-        }
+        if (is_few)
+            *(few *)(staged + i * channels) = MIXED(FEW);
+        else
+            GRUN_EACH_VECTOR(c, lanes, channels,
+                             grun_vstore_some(out + i * channels + c, MIXED(VECTOR), lanes));
     }
+    if (is_few)
+        memcpy(out, staged, count * channels * sizeof *out);
     return left_out;
 }
 

@@ -31,6 +31,17 @@ GRUN_VECTOR_BINARY(max_f32, grun_vmax(a, b))
 GRUN_BINARY(max_f64, double, b > a || isnan(b) ? b : a)
 GRUN_ELEMENTWISE(max, "Max", 2, GRUN_OP_WIDENS, GRUN_ON_REALS(max));
 
+#define PAIRED(name, result)                                    \
+    GRUN_VECTOR_LOOP(name, {                                    \
+        grun_vf32 a = grun_loop_load(x, i, lanes, scalars & 1); \
+        grun_vf32 b = grun_loop_load(y, i, lanes, scalars & 2); \
+        grun_vf32 c = grun_loop_load(z, i, lanes, scalars & 4); \
+        grun_loop_store(out, i, lanes, result);                 \
+    })
+PAIRED(mul_add, (a * b) + c)
+PAIRED(max_min, grun_vmin(grun_vmax(a, b), c))
+const grun_paired_loops GRUN_SIMD(grun_loop_pairs) = { mul_add, max_min };
+
 GRUN_FOR_INTEGERS(GRUN_UNARY, neg, -WRAP(a))
 GRUN_VECTOR_UNARY(neg_f32, -a)
 GRUN_UNARY(neg_f64, double, -a)

@@ -16,7 +16,7 @@ GRUN_SLEEF_FUNCTION(log, "Log", GRUN_SLEEF(log, u10, a), u10)
 GRUN_FUNCTION(log1p, "Log1p", grun_vlog1p(a), log1p(a))
 GRUN_FUNCTION(sigmoid, "Sigmoid", grun_vsigmoid(a), 1 / (1 + exp(-a)))
 GRUN_FUNCTION(erf, "Erf", grun_verf(a), erf(a))
-GRUN_FUNCTION(erfc, "Erfc", GRUN_SLEEF(erfc, u15, a), erfc(a))
+GRUN_FUNCTION(erfc, "Erfc", grun_verfc(a), erfc(a))
 
 GRUN_SLEEF_FUNCTION(sin, "Sin", GRUN_SLEEF(sin, u10, a), u10)
 GRUN_SLEEF_FUNCTION(cos, "Cos", GRUN_SLEEF(cos, u10, a), u10)

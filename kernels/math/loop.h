@@ -27,6 +27,12 @@ typedef struct grun_elementwise {
     const struct grun_elementwise *builds[GRUN_ISAS];
 } grun_elementwise;
 
+/* Float32 loops that do the work of two ops, and round as they do: second(first(x, y), z). */
+typedef struct grun_paired_loops {
+    grun_loop *mul_add, *max_min;
+} grun_paired_loops;
+GRUN_SIMD_DECLARE(grun_paired_loops, grun_loop_pairs)
+
 grun_status grun_elementwise_infer(grun_infer *op, grun_error *err);
 grun_status grun_elementwise_prepare(grun_prepare *op, grun_error *err);
 

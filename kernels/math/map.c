@@ -11,7 +11,7 @@
 #define TEMPORARIES_BYTES ((size_t)16384) /* half of a small L1 cache */
 #define LONGEST_TILE ((size_t)4096)
 #define LONGEST_FUSED_TILE ((size_t)1024) /* so that memory is not idle for long between steps */
-#define PIECE_RESULTS ((size_t)32768)     /* enough to be worth waking a thread for */
+#define PIECE_BYTES ((size_t)128 << 10)   /* enough to be worth waking a thread for */
 
 typedef struct step {
     grun_loop *loop;
@@ -33,6 +33,7 @@ typedef struct program {
 typedef struct job {
     const grun_args *args;
     atomic_bool failed;
+    bool begun[GRUN_MAX_THREADS]; /* a thread's expanded copies last from one piece to the next */
 } job;
 
 /* An expanded input's own slot remembers what its copy was made from. */
@@ -60,8 +61,11 @@ static void run_tiles(void *context, size_t begin, size_t end, int thread)
 
     grun_tile tile;
     grun_tile_seek(&plan->tiling, begin, &tile);
-    for (size_t number = begin;;) {
-        bind_inputs(plan, &tile, work->args->in, slots, number == begin);
+    bool fresh = !work->begun[thread];
+    if (fresh)
+        work->begun[thread] = true;
+    for (size_t number = begin;; fresh = false) {
+        bind_inputs(plan, &tile, work->args->in, slots, fresh);
         slots[plan->inputs] = (char *)work->args->out[0] + tile.first * plan->result_bytes;
         for (const step *each = plan->steps, *last = each + plan->count; each < last; each++) {
             if (!each->loop(slots[each->out], slots[each->in[0]], slots[each->in[1]],
@@ -113,6 +117,7 @@ typedef struct value {
 typedef struct assembler {
     program *plan;
     value *values;
+    int32_t last; /* the value that is the output */
     int32_t free; /* a dead value whose temporary is unused, or 0, which is an input */
     size_t widest_bytes;
 } assembler;
@@ -158,8 +163,47 @@ static void bind_operand(assembler *state, step *to, int k, int32_t number, bool
     to->in[k] = plan->copies[number];
 }
 
-static step assemble(assembler *state, const grun_map_instruction *instruction, int32_t number,
-                     bool last)
+/* The loop that does an instruction and the next in one pass, or NULL. */
+static grun_loop *pair_loop(const assembler *state, const grun_map_instruction *first,
+                            int32_t number)
+{
+    const grun_map_instruction *second = first + 1;
+    if (state->values[number].last_reader != number + 1 || first->dtype != GRUN_F32 ||
+        second->operands[0] != number || second->operands[1] == number)
+        return NULL;
+    if (first->op == &grun_op_mul && second->op == &grun_op_add)
+        return grun_loop_pairs()->mul_add;
+    return first->op == &grun_op_max && second->op == &grun_op_min ? grun_loop_pairs()->max_min
+                                                                   : NULL;
+}
+
+/* Gives a step its result, which is that of value `number`, and frees what it last read. */
+static void place_result(assembler *state, step *made, int32_t number, const int32_t *operands,
+                         int arity)
+{
+    /* The result is placed before its operands are released, as it may be wider than they are. */
+    value *result = &state->values[number];
+    made->out = result->slot =
+        number == state->last ? state->plan->inputs : reuse_temporary(state, result->dtype);
+    for (int k = 0; k < arity; k++)
+        release_if_dead(state, operands[k], number);
+    release_if_dead(state, number, number);
+}
+
+static step assemble_pair(assembler *state, grun_loop *loop, const grun_map_instruction *first,
+                          int32_t number)
+{
+    const int32_t operands[] = { first->operands[0], first->operands[1], first[1].operands[1] };
+    step made = { loop };
+    for (int k = 0; k < 3; k++) {
+        bind_operand(state, &made, k, operands[k], true);
+        state->values[operands[k]].last_reader += state->values[operands[k]].last_reader == number;
+    }
+    place_result(state, &made, number + 1, operands, 3);
+    return made;
+}
+
+static step assemble(assembler *state, const grun_map_instruction *instruction, int32_t number)
 {
     const grun_op *op = instruction->op;
     int arity = op->max_inputs;
@@ -170,24 +214,20 @@ static step assemble(assembler *state, const grun_map_instruction *instruction, 
         state->plan->failure = op->elementwise->failure;
     for (int k = 0; k < arity; k++)
         bind_operand(state, &made, k, instruction->operands[k], arity > 1 && vector_loop(op, from));
-
-    /* The result is placed before its operands are released, as it may be wider than they are. */
-    made.out = last ? state->plan->inputs : reuse_temporary(state, instruction->dtype);
-    state->values[number].slot = made.out;
-    for (int k = 0; k < arity; k++)
-        release_if_dead(state, instruction->operands[k], number);
-    release_if_dead(state, number, number);
+    place_result(state, &made, number, instruction->operands, arity);
     return made;
 }
 
 static void size_tiles(grun_prepare *op, program *plan, size_t widest_bytes)
 {
-    size_t capacity = TEMPORARIES_BYTES / GRUN_MAX((size_t)plan->temporaries * widest_bytes, 1);
-    size_t longest = plan->count > 1 ? LONGEST_FUSED_TILE : LONGEST_TILE;
-    capacity = GRUN_MAX(GRUN_MIN(capacity, longest), GRUN_SHORTEST_TILE);
-    size_t tile = grun_tiling_fit(&plan->tiling, capacity);
-    plan->grain = GRUN_CEIL_DIV(PIECE_RESULTS, tile * plan->count);
     plan->result_bytes = grun_dtype_bytes(op->out[0].dtype);
+    size_t element_bytes = GRUN_MAX(plan->result_bytes, widest_bytes);
+    for (int i = 0; i < plan->inputs; i++)
+        element_bytes = GRUN_MAX(element_bytes, plan->tiling.inputs[i].element_bytes);
+    size_t capacity = TEMPORARIES_BYTES / GRUN_MAX((size_t)plan->temporaries, 1) / element_bytes;
+    capacity = GRUN_MIN(capacity, plan->count > 1 ? LONGEST_FUSED_TILE : LONGEST_TILE);
+    size_t tile = grun_tiling_fit(&plan->tiling, GRUN_MAX(capacity, GRUN_SHORTEST_TILE));
+    plan->grain = GRUN_CEIL_DIV(PIECE_BYTES, tile * plan->count * element_bytes);
 
     size_t slots = (size_t)plan->inputs + 1 + (size_t)plan->temporaries;
     plan->slots_bytes = GRUN_ROUND_UP(slots * sizeof(char *), GRUN_ALIGNMENT);
@@ -208,7 +248,7 @@ static grun_status prepare(grun_prepare *op, const grun_map_instruction *instruc
     GRUN_AUTO_FREE value *values = grun_alloc_zeroed((size_t)inputs + count, sizeof *values);
     if (!plan || !steps || !copies || !values)
         return grun_no_memory(err, "an elementwise program");
-    *plan = (program){ .inputs = inputs, .count = (size_t)count, .steps = steps, .copies = copies };
+    *plan = (program){ .inputs = inputs, .steps = steps, .copies = copies };
     GRUN_TRY(grun_tiling_init(&plan->tiling, &op->out[0].shape, op->in, inputs, op->arena, err));
 
     for (int i = 0; i < inputs; i++)
@@ -220,9 +260,13 @@ static grun_status prepare(grun_prepare *op, const grun_map_instruction *instruc
             values[instructions[i].operands[k]].last_reader = inputs + i;
         }
     }
-    assembler state = { plan, values };
-    for (int i = 0; i < count; i++)
-        steps[i] = assemble(&state, &instructions[i], inputs + i, i == count - 1);
+    assembler state = { plan, values, inputs + count - 1 };
+    for (int i = 0; i < count; i++) {
+        grun_loop *both = pair_loop(&state, &instructions[i], inputs + i);
+        steps[plan->count++] = both ? assemble_pair(&state, both, &instructions[i], inputs + i)
+                                    : assemble(&state, &instructions[i], inputs + i);
+        i += both != NULL;
+    }
     size_tiles(op, plan, state.widest_bytes);
 
     /* Only the last step writes the output, and by then an element has been read for the last time.

@@ -1,6 +1,7 @@
 /* Softmax and its logarithm in float32, along rows or down columns. */
 #include "kernels/math/sweep_vector.h"
-#include "kernels/simd/vector_math.h"
+#include "kernels/simd/vector_folds.h"
+#include "kernels/simd/vector_log.h"
 
 #define LONGEST_SUM 1024        /* of weights, before they are added to a double */
 #define LONGEST_GROUPED_ROW 256 /* so that a group stays in the L1 cache */
@@ -12,7 +13,7 @@ GRUN_INLINE grun_vf32 weigh(grun_vf32 x)
 {
     const float lowest = -87.33F;
     return grun_vselect(x < lowest, grun_vsplat(0),
-                        grun_vexp(grun_vat_least(x, grun_vsplat(lowest))));
+                        grun_vexp_in_range(grun_vat_least(x, grun_vsplat(lowest))));
 }
 
 /* For a logarithm, which must keep its digits when it is near 0: counts the maxima apart from the
@@ -23,47 +24,82 @@ GRUN_INLINE grun_vf32 without_peaks(grun_vf32 shifted, grun_vf32 weight, grun_vf
     return grun_vselect(shifted == 0, grun_vsplat(0), weight);
 }
 
-/* Stores the weights, unless a logarithm is wanted, and gives their sum, or that less 1. */
-GRUN_INLINE float weigh_row(float *to, const float *from, size_t length, float peak, bool logarithm)
+GRUN_INLINE grun_vf32 load_scores(const float *from, size_t lanes)
 {
-    double total = 0, ties = -1;
-    for (size_t first = 0; first < length; first += LONGEST_SUM) {
-        grun_vf32 part = { 0 }, peaks = { 0 };
-        GRUN_EACH_VECTOR(i, lanes, GRUN_MIN(length - first, LONGEST_SUM), {
-            grun_vf32 x = lanes == GRUN_LANES
-                              ? grun_vload(from + first + i)
-                              : grun_vload_padded(from + first + i, lanes, -INFINITY);
-            grun_vf32 weight = weigh(x - peak);
-            part += logarithm ? without_peaks(x - peak, weight, &peaks) : weight;
-            if (!logarithm)
-                grun_vstore_some(to + first + i, weight, lanes);
-        });
-        total += grun_vfold(part, grun_vadd);
-        ties += logarithm ? grun_vfold(peaks, grun_vadd) : 0;
-    }
-    return (float)(logarithm ? total + ties : total);
+    return lanes == GRUN_LANES ? grun_vload(from) : grun_vload_padded(from, lanes, -INFINITY);
 }
 
-/* Elements are shifted by their maximum so that exp() cannot overflow. Each stage waits for the one
- * before, so it goes over several rows, whose waits overlap. */
+/* Stores the weights, unless a logarithm is wanted, and leaves a part of their sum in each lane. */
+GRUN_INLINE grun_vf32 weigh_run(float *to, const float *from, size_t length, float peak,
+                                grun_vf32 *ties, bool logarithm)
+{
+    grun_vf32 total = { 0 };
+    *ties = total;
+    GRUN_EACH_VECTOR(i, lanes, length, {
+        grun_vf32 shifted = load_scores(from + i, lanes) - peak, weight = weigh(shifted);
+        total += logarithm ? without_peaks(shifted, weight, ties) : weight;
+        if (!logarithm)
+            grun_vstore_some(to + i, weight, lanes);
+    });
+    return total;
+}
+
+/* `finish` is the logarithm of the weights' sum, or its reciprocal. */
+GRUN_INLINE void finish_row(float *to, const float *from, size_t length, float peak, float finish,
+                            bool logarithm)
+{
+    GRUN_EACH_VECTOR(i, lanes, length, {
+        grun_vstore_some(to + i,
+                         logarithm ? grun_vload_some(from + i, lanes) - peak - finish
+                                   : grun_vload_some(to + i, lanes) * finish,
+                         lanes);
+    });
+}
+
+/* Elements are shifted by their maximum so that exp() cannot overflow. */
+GRUN_INLINE void softmax_long_row(float *to, const float *from, size_t length, bool logarithm)
+{
+    float peak = grun_fold_row(from, length, grun_vat_least, -INFINITY);
+    double total = 0, other_ties = -1;
+    for (size_t first = 0; first < length; first += LONGEST_SUM) {
+        grun_vf32 ties,
+            part = weigh_run(to + first, from + first, GRUN_MIN(length - first, LONGEST_SUM), peak,
+                             &ties, logarithm);
+        total += grun_vfold(part, grun_vadd);
+        other_ties += grun_vfold(ties, grun_vadd);
+    }
+    float finish = logarithm ? log1pf((float)(total + other_ties)) : 1 / (float)total;
+    finish_row(to, from, length, peak, finish, logarithm);
+}
+
+/* What is done once for a row has a lane. Each stage waits for the one before, so it goes over all
+ * the rows, whose waits overlap. */
 GRUN_INLINE void softmax_rows(float *to, const float *from, size_t rows, size_t length,
                               bool logarithm)
 {
-    float peaks[GRUN_ROWS_AT_ONCE], totals[GRUN_ROWS_AT_ONCE];
+    const grun_reduction highest = { grun_vat_least, -INFINITY, grun_vitself };
+    grun_vf32 parts[GRUN_LANES] = { 0 }, ties[GRUN_LANES] = { 0 };
     for (size_t k = 0; k < rows; k++)
-        peaks[k] = grun_fold_row(from + k * length, length, grun_vat_least, -INFINITY);
+        parts[k] = grun_fold_to_lanes(from + k * length, length, highest);
+    grun_vf32 peaks = grun_vfold_each(parts, grun_vat_least);
     for (size_t k = 0; k < rows; k++)
-        totals[k] = weigh_row(to + k * length, from + k * length, length, peaks[k], logarithm);
+        parts[k] =
+            weigh_run(to + k * length, from + k * length, length, peaks[k], &ties[k], logarithm);
+    grun_vf32 totals = grun_vfold_each(parts, grun_vadd);
+    totals = logarithm ? grun_vlog1p(totals + (grun_vfold_each(ties, grun_vadd) - 1)) : 1 / totals;
     for (size_t k = 0; k < rows; k++)
-        totals[k] = logarithm ? log1pf(totals[k]) : 1 / totals[k];
-    for (size_t k = 0; k < rows; k++, to += length, from += length) {
-        float peak = peaks[k], finish = totals[k];
-        GRUN_EACH_VECTOR(i, lanes, length, {
-            grun_vstore_some(to + i,
-                             logarithm ? grun_vload_some(from + i, lanes) - peak - finish
-                                       : grun_vload_some(to + i, lanes) * finish,
-                             lanes);
-        });
+        finish_row(to + k * length, from + k * length, length, peaks[k], totals[k], logarithm);
+}
+
+GRUN_INLINE void softmax_all_rows(float *to, const float *from, grun_lines lines, bool logarithm)
+{
+    size_t length = lines.length, rows = length <= LONGEST_GROUPED_ROW ? GRUN_LANES : 1;
+    for (size_t k = 0; k < lines.count; k += rows) {
+        if (rows == 1)
+            softmax_long_row(to + k * length, from + k * length, length, logarithm);
+        else
+            softmax_rows(to + k * length, from + k * length, GRUN_MIN(rows, lines.count - k),
+                         length, logarithm);
     }
 }
 
@@ -71,11 +107,6 @@ GRUN_INLINE void softmax_rows(float *to, const float *from, size_t rows, size_t 
 typedef struct tally {
     grun_vf32 peak, total, lost, peaks;
 } tally;
-
-GRUN_INLINE grun_vf32 load_scores(const float *from, size_t lanes)
-{
-    return lanes == GRUN_LANES ? grun_vload(from) : grun_vload_padded(from, lanes, -INFINITY);
-}
 
 GRUN_INLINE void weigh_columns(tally *of, float *to, const float *from, size_t lanes,
                                bool logarithm)
@@ -132,12 +163,10 @@ static void softmax_columns(float *to, const float *from, grun_lines lines)
             j, lanes, GRUN_MIN(width, end - i),
             weigh_columns(&tallies[j / GRUN_LANES], to + i + j, from + i + j, lanes, logarithm));
     pool_tallies(tallies, width, lines.width);
-    GRUN_EACH_VECTOR(j, lanes, width, {
+    for (size_t j = 0; j < width; j += GRUN_LANES) {
         tally *of = &tallies[j / GRUN_LANES];
-        of->total = logarithm ? of->total + (of->peaks - 1) : 1 / of->total;
-        for (size_t lane = 0; logarithm && lane < lanes; lane++)
-            of->total[lane] = log1pf(of->total[lane]);
-    });
+        of->total = logarithm ? grun_vlog1p(of->total + (of->peaks - 1)) : 1 / of->total;
+    }
     for (size_t i = 0; i < end; i += stride)
         GRUN_EACH_VECTOR(j, lanes, GRUN_MIN(width, end - i), {
             grun_vf32 x = grun_vload_some(to + i + j, lanes),
@@ -167,19 +196,14 @@ static void softmax_short_rows(float *to, const float *from, grun_lines lines)
 
 void GRUN_SIMD(grun_softmax_lines)(void *out, const void *in, grun_lines lines)
 {
-    if (lines.stride == 1 && lines.length <= SHORT_ROW) {
+    size_t block = lines.length * lines.stride;
+    if (lines.stride > 1)
+        for (size_t k = 0; k < lines.count; k++)
+            softmax_columns((float *)out + k * block, (const float *)in + k * block, lines);
+    else if (lines.length <= SHORT_ROW)
         softmax_short_rows(out, in, lines);
-        return;
-    }
-    size_t rows = lines.stride == 1 && lines.length <= LONGEST_GROUPED_ROW ? GRUN_ROWS_AT_ONCE : 1;
-    for (size_t k = 0; k < lines.count; k += rows) {
-        float *to = (float *)out + k * lines.length * lines.stride;
-        const float *from = (const float *)in + k * lines.length * lines.stride;
-        if (lines.stride > 1)
-            softmax_columns(to, from, lines);
-        else if (lines.option)
-            softmax_rows(to, from, GRUN_MIN(rows, lines.count - k), lines.length, true);
-        else
-            softmax_rows(to, from, GRUN_MIN(rows, lines.count - k), lines.length, false);
-    }
+    else if (lines.option)
+        softmax_all_rows(out, in, lines, true);
+    else
+        softmax_all_rows(out, in, lines, false);
 }

@@ -3,6 +3,8 @@
 
 #include "common/arena.h"
 
+#define SHORTEST_ROW ((size_t)128)
+
 /* Bit d: the input has one element along dimension d of the result. */
 static unsigned single_dims(const grun_shape *input, const grun_shape *result)
 {
@@ -64,6 +66,18 @@ static grun_tiled_input describe(const grun_tiling *tiling, grun_dtype dtype, un
     return input;
 }
 
+/* Whether some input repeats along one merged dimension, and not along another. */
+static bool has_column(const grun_shape *result, const grun_fact *in, int inputs, int along,
+                       int across)
+{
+    for (int i = 0; i < inputs; i++) {
+        unsigned single = single_dims(&in[i].shape, result);
+        if (single >> along & 1 && !(single >> across & 1))
+            return true;
+    }
+    return false;
+}
+
 grun_status grun_tiling_init(grun_tiling *tiling, const grun_shape *result, const grun_fact *in,
                              int inputs, grun_arena *arena, grun_error *err)
 {
@@ -77,6 +91,10 @@ grun_status grun_tiling_init(grun_tiling *tiling, const grun_shape *result, cons
             tiling->split = d;
         span *= tiling->dims[d];
     }
+    int last = tiling->rank - 1;
+    if (last && tiling->dims[last] >= SHORTEST_ROW &&
+        has_column(result, in, inputs, origins[last], origins[last - 1]))
+        tiling->split = last;
 
     grun_tiled_input *described = GRUN_ARENA_NEW(arena, grun_tiled_input, (size_t)inputs);
     size_t *spans = GRUN_ARENA_NEW(arena, size_t, (size_t)inputs * tiling->rank);

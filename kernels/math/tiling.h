@@ -7,7 +7,8 @@
 #include "kernels/fact.h"
 #include "kernels/simd/isa.h"
 
-/* A tile holds at least this many elements, unless the result is smaller or a dimension ends. */
+/* A tile holds at least this many elements, unless the result is smaller or a dimension ends. It
+ * may also be a shorter row, if some input then has only one element in it. */
 #define GRUN_SHORTEST_TILE ((size_t)512)
 
 /* How an input's elements lie within any one tile. */

@@ -73,10 +73,16 @@ GRUN_INLINE grun_vf32 grun_vexp_split_(grun_vf32 x, grun_vf32 *n)
     return grun_vfma(GRUN_VPOLYNOMIAL(r, GRUN_EXP_CURVE_), r * r, r);
 }
 
+/* For x from -105 to 89, or NaN. */
+GRUN_INLINE grun_vf32 grun_vexp_in_range(grun_vf32 x)
+{
+    grun_vf32 n, rest = grun_vexp_split_(x, &n);
+    return grun_vscale_(rest + 1, n);
+}
+
 GRUN_INLINE grun_vf32 grun_vexp(grun_vf32 x)
 {
-    grun_vf32 n, rest = grun_vexp_split_(grun_vclamp(x, -105, 89), &n);
-    return grun_vscale_(rest + 1, n);
+    return grun_vexp_in_range(grun_vclamp(x, -105, 89));
 }
 
 GRUN_INLINE grun_vf32 grun_vexpm1(grun_vf32 x)
@@ -117,9 +123,25 @@ GRUN_INLINE grun_vf32 grun_verf(grun_vf32 x)
     grun_vf32 log_erfc =
         GRUN_VPOLYNOMIAL(size - 1, 0.000133159832F, -0.00160283851F, 0.00956705306F, -0.0413041338F,
                          -0.843167126F, -2.63896275F, -1.84960556F);
-    grun_vf32 n, rest = grun_vexp_split_(log_erfc, &n);
-    grun_vf32 near = grun_vfma(excess, size, size), far = 1 - grun_vscale_(rest + 1, n);
+    grun_vf32 near = grun_vfma(excess, size, size), far = 1 - grun_vexp_in_range(log_erfc);
     return grun_vwith_sign(grun_vselect(size < 1, near, far), x);
+}
+
+/* e^(-x^2) times a curve in 1 / (|x| + 3). Doubles give the curve, and what the square has lost. */
+GRUN_INLINE grun_vf32 grun_verfc(grun_vf32 x)
+{
+    typedef double doubles __attribute__((vector_size(8 * GRUN_LANES)));
+    static const double curve[] = { 3267.17355267172,  -5709.06302438494, 3482.62457671662,
+                                    -950.526726356222, 290.189395708849,  0.243761772961831,
+                                    15.4817433775435,  4.63431534767143,  1.69794256047872,
+                                    0.564111206977944 };
+    grun_vf32 size = grun_vat_most(grun_vabs(x), grun_vsplat(10.5F)), square = size * size;
+    doubles wide = __builtin_convertvector(size, doubles), t = 1 / (wide + 3), sum = curve[0] * t;
+    GRUN_UNROLLED (i, GRUN_COUNT(curve) - 1)
+        sum = (sum + curve[i + 1]) * t;
+    sum *= 1 - (wide * wide - __builtin_convertvector(square, doubles));
+    grun_vf32 tail = grun_vexp(-square) * __builtin_convertvector(sum, grun_vf32);
+    return grun_vselect(x < 0, 2 - tail, tail);
 }
 
 /* To an integer; grun_vround() takes ties to even. */

@@ -107,19 +107,19 @@ static grun_status infer_bincount(grun_infer *op, grun_error *err)
     (((T *)counts)[at] = \
          p.binary ? 1 : ((T *)counts)[at] + (p.weighted ? ((const T *)weights)[i] : 1))
 
-/* Counts numbers [first, end), which all belong to one row. */
-static inline __attribute__((always_inline)) grun_status count_as(const grun_args *args,
-                                                                  grun_dtype dtype, size_t row,
-                                                                  size_t first, size_t end,
-                                                                  grun_error *err)
+/* Counts numbers [first, end), which all belong to `row` unless each has its own in `rows`. */
+static inline __attribute__((always_inline)) grun_status
+count_as(const grun_args *args, grun_dtype dtype, const int64_t *rows, size_t row, size_t first,
+         size_t end, grun_error *err)
 {
     const params p = *(const params *)args->params;
     const void *bins = args->in[BINS], *weights = args->in[WEIGHTS];
     void *counts = args->out[0];
-    if (row >= p.rows)
-        return grun_invalid(err, "row %" PRId64 " is out of bounds for size %zu", (int64_t)row,
-                            p.rows);
     for (size_t i = first; i < end; i++) {
+        row = rows ? (size_t)rows[i] : row;
+        if (row >= p.rows)
+            return grun_invalid(err, "row %" PRId64 " is out of bounds for size %zu", (int64_t)row,
+                                p.rows);
         int64_t bin = grun_index_at(p.bin_dtype, bins, i);
         size_t at = row * p.bins + (size_t)bin;
         if (bin < 0)
@@ -142,22 +142,23 @@ static grun_status count_run(const grun_args *args, size_t row, size_t first, si
                              grun_error *err)
 {
     /* Constant arguments give the usual cases loops of their own. */
-    grun_dtype dtype = ((const params *)args->params)->dtype;
+    const params *p = args->params;
+    grun_dtype dtype = p->dtype;
+    if (p->has_rows)
+        return count_as(args, dtype, args->in[ROWS], row, first, end, err);
     if (dtype == GRUN_F32)
-        return count_as(args, GRUN_F32, row, first, end, err);
-    return dtype == GRUN_I32 ? count_as(args, GRUN_I32, row, first, end, err)
-                             : count_as(args, dtype, row, first, end, err);
+        return count_as(args, GRUN_F32, NULL, row, first, end, err);
+    return dtype == GRUN_I32 ? count_as(args, GRUN_I32, NULL, row, first, end, err)
+                             : count_as(args, dtype, NULL, row, first, end, err);
 }
 
 static grun_status bincount(const grun_args *args, grun_error *err)
 {
     const params *p = args->params;
-    const int64_t *rows = p->has_rows ? args->in[ROWS] : NULL;
     memset(args->out[0], 0, p->rows * p->bins * grun_dtype_bytes(p->dtype));
-    size_t run = rows ? 1 : GRUN_CEIL_DIV(p->count, p->rows);
+    size_t run = p->has_rows ? p->count : GRUN_CEIL_DIV(p->count, p->rows);
     for (size_t n = 0; n * run < p->count; n++)
-        GRUN_TRY(count_run(args, rows ? (size_t)rows[n] : n, n * run,
-                           GRUN_MIN((n + 1) * run, p->count), err));
+        GRUN_TRY(count_run(args, n, n * run, GRUN_MIN((n + 1) * run, p->count), err));
     return GRUN_OK;
 }
 

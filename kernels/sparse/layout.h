@@ -27,6 +27,13 @@ static inline const int64_t *grun_entry(const grun_entries *entries, int64_t i)
     return entries->indices + i * entries->rank;
 }
 
+/* Gives the end of the copy. A call of memcpy() would cost more than the usual pair of indices. */
+static inline int64_t *grun_index_copy(int64_t *to, const int64_t *index, int rank)
+{
+    return rank == 2 ? mempcpy(to, index, 2 * sizeof *to)
+                     : mempcpy(to, index, (size_t)rank * sizeof *to);
+}
+
 /* Where a checked entry lies in the dense tensor, whose size must fit an int64. */
 static inline int64_t grun_entry_offset(const grun_entries *entries, int64_t i)
 {

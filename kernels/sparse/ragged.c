@@ -51,9 +51,13 @@ static grun_status splits_to_rows(const grun_dynamic_args *args, grun_error *err
     grun_splits rows;
     GRUN_TRY(grun_splits_read(args->in, number_in(&args->in[1]), &rows, err));
     GRUN_TRY(new_vector(args->out, rows.splits[rows.count], err));
-    for (int64_t row = 0; row < rows.count; row++)
-        for (int64_t i = rows.splits[row]; i < rows.splits[row + 1]; i++)
-            ((int64_t *)args->out->data)[i] = row;
+    /* Each row marks its start, since a loop over a short one would be mispredicted. */
+    int64_t *to = args->out->data, count = rows.splits[rows.count];
+    memset(to, 0, grun_tensor_bytes(args->out));
+    for (int64_t row = 0; row < rows.count && rows.splits[row] < count; row++)
+        to[rows.splits[row]] = row;
+    for (int64_t i = 0, row = 0; i < count; i++)
+        to[i] = row = GRUN_MAX(row, to[i]);
     return GRUN_OK;
 }
 
@@ -230,11 +234,17 @@ static int64_t *list_indices(const nest *from, int axis, int64_t begin, int64_t 
                              int64_t *to)
 {
     const grun_shape *bounds = &from->bounds;
+    if (axis + 1 == bounds->rank) {
+        index[axis] = 0;
+        for (int64_t i = 0; i < end - begin; i++) {
+            to = grun_index_copy(to, index, axis + 1);
+            to[-1] = i;
+        }
+        return to;
+    }
     for (int64_t i = begin; i < end; i++) {
         index[axis] = i - begin;
-        if (axis + 1 == bounds->rank)
-            to = mempcpy(to, index, (size_t)bounds->rank * sizeof *index);
-        else if (axis < from->depth)
+        if (axis < from->depth)
             to = list_indices(from, axis + 1, from->levels[axis].splits[i],
                               from->levels[axis].splits[i + 1], index, to);
         else

@@ -15,7 +15,7 @@ static grun_fact vector_of(int64_t count)
 
 static int64_t *copy_index(int64_t *to, const grun_entries *from, int64_t i)
 {
-    return mempcpy(to, grun_entry(from, i), (size_t)from->rank * sizeof *to);
+    return grun_index_copy(to, grun_entry(from, i), from->rank);
 }
 
 static grun_status infer_reshape(grun_infer *op, grun_error *err)
@@ -68,8 +68,9 @@ static grun_status reshape(const grun_dynamic_args *args, grun_error *err)
     int64_t *to = args->out->data;
     for (int64_t i = 0; rank && i < from.count; i++, to += rank) {
         int64_t offset = grun_entry_offset(&from, i);
-        for (int axis = rank; axis-- > 0; offset /= dims[axis])
+        for (int axis = rank; --axis > 0; offset /= dims[axis])
             to[axis] = offset % dims[axis];
+        *to = offset;
     }
     return GRUN_OK;
 }

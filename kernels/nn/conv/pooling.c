@@ -74,21 +74,25 @@ typedef struct params {
     grun_span inner_x;
     size_t element_bytes, grain;
     int64_t divisor;
+    /* In place of the loops above, for few channels. */
+    grun_pool_bander pool_band;
+    grun_pool_band band; /* what all have in common */
+    size_t band_pixels;
 } params;
 
-/* How many taps of an output lie in the image or its padding. */
-static double padded_taps(const grun_axis *axis, int64_t output)
+/* An average's divisor is the product of this for each axis. */
+static double counted_taps(const params *p, const grun_axis *axis, int64_t output, size_t inside)
 {
+    if (p->divisor != GRUN_DIVISOR_PADDED)
+        return p->divisor == GRUN_DIVISOR_ONE ? 1 : (double)inside;
     int64_t room = axis->inputs + axis->after - grun_axis_input(axis, output, 0);
     return (double)GRUN_MIN(axis->taps, GRUN_CEIL_DIV(room, axis->dilation));
 }
 
-static double divisor_of(const params *p, const grun_pixel *at, const grun_pool_box *box)
+static double counted_lines(const params *p, const grun_pixel *at, const grun_pool_box *box)
 {
-    const grun_geometry *g = &p->geometry;
-    if (p->divisor == GRUN_DIVISOR_PADDED)
-        return padded_taps(&g->z, at->z) * padded_taps(&g->y, at->y) * padded_taps(&g->x, at->x);
-    return p->divisor == GRUN_DIVISOR_ONE ? 1 : (double)grun_pool_box_count(box);
+    return counted_taps(p, &p->geometry.z, at->z, box->counts[0]) *
+           counted_taps(p, &p->geometry.y, at->y, box->counts[1]);
 }
 
 static void pool_pixels(void *context, size_t begin, size_t end, int thread)
@@ -101,7 +105,8 @@ static void pool_pixels(void *context, size_t begin, size_t end, int thread)
     for (size_t i = begin, pixels; i < end; i += pixels) {
         grun_pixel at = walk.at;
         size_t corner = grun_pool_walk_next(g, &walk);
-        walk.box.divisor = divisor_of(p, &at, &walk.box);
+        walk.box.divisor =
+            counted_lines(p, &at, &walk.box) * counted_taps(p, &g->x, at.x, walk.box.counts[2]);
         void *out = (char *)args->out[0] + i * g->channels * p->element_bytes;
         const void *in = (const char *)args->in[0] + corner * p->element_bytes;
         pixels = 1;
@@ -118,12 +123,80 @@ static void pool_pixels(void *context, size_t begin, size_t end, int thread)
     }
 }
 
+static void pool_bands(void *context, size_t begin, size_t end, int thread)
+{
+    (void)thread;
+    const grun_args *args = context;
+    const params *p = args->params;
+    const grun_geometry *g = &p->geometry;
+    grun_pool_band band = p->band;
+    grun_pixel at = grun_geometry_output(g, begin);
+    for (size_t pixels; begin < end; begin += pixels) {
+        pixels = GRUN_MIN(GRUN_MIN(end - begin, p->band_pixels), (size_t)(g->x.outputs - at.x));
+        int64_t line = grun_pool_lines_at(g, &at, &band.lines);
+        int64_t left = grun_axis_input(&g->x, at.x, 0);
+        int64_t right = grun_axis_input(&g->x, at.x + (int64_t)pixels - 1, g->x.taps - 1) + 1;
+        int64_t first = GRUN_MIN(GRUN_MAX(left, 0), right);
+        int64_t last = GRUN_MAX(GRUN_MIN(right, g->x.inputs), first);
+        bool reads = first < last && grun_pool_box_count(&band.lines);
+        band.first = (const float *)args->in[0] + (reads ? line + first * g->channels : 0);
+        band.before = (size_t)(first - left) * g->channels;
+        band.inside = reads ? (size_t)(last - first) * g->channels : 0;
+        band.after = (size_t)(right - first) * g->channels - band.inside;
+        band.results = pixels * g->channels;
+        if (p->band.divisors) {
+            band.divisors = p->band.divisors + at.x * g->channels;
+            band.line_divisor = (float)counted_lines(p, &at, &band.lines);
+        }
+        p->pool_band((float *)args->out[0] + begin * g->channels, &band);
+        grun_geometry_advance(g, &at, (int64_t)pixels);
+    }
+}
+
 static grun_status kernel(const grun_args *args, grun_error *err)
 {
     (void)err;
     const params *p = args->params;
     grun_parallel_for(args->stop, p->geometry.batch * grun_geometry_outputs(&p->geometry), p->grain,
-                      pool_pixels, (void *)args);
+                      p->pool_band ? pool_bands : pool_pixels, (void *)args);
+    return GRUN_OK;
+}
+
+static bool suits_bands(const grun_geometry *g)
+{
+    const int64_t widest = GRUN_LONGEST_BAND / 4 / (int64_t)g->channels;
+    return g->channels * 4 <= grun_pooling_code()->lanes && g->x.taps <= widest &&
+           g->x.dilation <= widest / g->x.taps && g->x.stride <= widest;
+}
+
+static grun_status plan_bands(grun_prepare *op, params *p, bool averages, grun_error *err)
+{
+    const grun_pooling *code = grun_pooling_code();
+    const grun_geometry *g = &p->geometry;
+    grun_pool_band *band = &p->band;
+    *band = (grun_pool_band){
+        .lines = grun_pool_walk_from(g, (grun_pixel){ 0 }).box,
+        .step = (size_t)g->x.stride * g->channels,
+        .taps = (size_t)g->x.taps,
+        .tap_step = (size_t)g->x.dilation * g->channels,
+    };
+    band->lines.counts[2] = 1;
+    band->lines.divisor = 1;
+    band->vector_pixels = (code->lanes - g->channels) / band->step + 1;
+    p->band_pixels = (GRUN_LONGEST_BAND - band->taps * band->tap_step) / band->step;
+    p->pool_band = averages ? code->average_band : code->max_band;
+    p->grain *= band->vector_pixels;
+    if (!averages)
+        return GRUN_OK;
+    float *divisors = GRUN_ARENA_NEW(op->arena, float, (size_t)g->x.outputs * g->channels);
+    if (!divisors)
+        return grun_no_memory(err, "a plan");
+    band->divisors = divisors;
+    for (int64_t x = 0; x < g->x.outputs; x++) {
+        grun_span inside = grun_pool_taps_inside(&g->x, x);
+        for (size_t i = 0; i < g->channels; i++)
+            *divisors++ = (float)counted_taps(p, &g->x, x, (size_t)(inside.end - inside.begin));
+    }
     return GRUN_OK;
 }
 
@@ -153,7 +226,7 @@ static grun_status prepare(grun_prepare *op, grun_error *err)
     p->grain = grun_grain((taps + 1) * GRUN_CEIL_DIV(g.channels, p->line ? 16 : 4));
     op->flops = grun_product_flops((size_t)grun_shape_count(&op->out[0].shape), taps) / 2;
     op->kernel = kernel;
-    return GRUN_OK;
+    return dtype == GRUN_F32 && suits_bands(&g) ? plan_bands(op, p, averages, err) : GRUN_OK;
 }
 
 #define POOLING_OP(text)                                                                          \

@@ -18,7 +18,7 @@ GRUN_INLINE void combine(grun_vf32 *results, const float *corner, size_t in_step
             results[v] = averages ? results[v] + x : grun_vat_least(results[v], x);
         }
     }
-    if (averages)
+    if (averages && box->divisor != 1)
         GRUN_UNROLLED (v, count)
             results[v] /= (float)box->divisor;
 }
@@ -30,25 +30,6 @@ GRUN_INLINE void pool_vectors(float *out, size_t out_step, const float *corner, 
     combine(results, corner, in_step, box, count, lanes, averages);
     GRUN_UNROLLED (v, count)
         grun_vstore_some(out + v * out_step, results[v], lanes);
-}
-
-/* With few channels, a vector of the image holds the corners of `each` windows. Its other lanes are
- * pooled too, and dropped. There must be at least `count` times that many pixels. */
-GRUN_INLINE void pool_across(float *out, const float *corner, const grun_pool_box *box,
-                             size_t pixels, size_t step, size_t each, size_t count, bool averages)
-{
-    size_t channels = box->channels, lanes = (each - 1) * step + channels;
-    grun_vi32 pixel = __builtin_convertvector(
-        (__builtin_convertvector(grun_vlanes(), grun_vf32) + 0.5F) / (float)channels, grun_vi32);
-    grun_vi32 kept = (grun_vlanes() + pixel * (int32_t)(step - channels)) & (GRUN_LANES - 1);
-    for (size_t next = 0; next < pixels; next += count * each) {
-        size_t x = GRUN_MIN(next, pixels - count * each);
-        grun_vf32 results[AT_ONCE];
-        combine(results, corner + x * step, each * step, box, count, lanes, averages);
-        GRUN_UNROLLED (v, count)
-            grun_vstore_part(out + (x + v * each) * channels, grun_vpermute(results[v], kept),
-                             each * channels);
-    }
 }
 
 GRUN_INLINE void pool_pixel(float *out, const float *corner, const grun_pool_box *box,
@@ -68,14 +49,6 @@ GRUN_INLINE void pool(float *out, const float *corner, const grun_pool_box *shar
                       size_t step, bool averages)
 {
     const grun_pool_box box = *shared; /* which no store can alias */
-    if (pixels > 1 && step + box.channels <= GRUN_LANES) {
-        size_t each = GRUN_MIN((uint32_t)(GRUN_LANES - box.channels) / (uint32_t)step + 1, pixels);
-        if (pixels >= 4 * each)
-            pool_across(out, corner, &box, pixels, step, each, 4, averages);
-        else
-            pool_across(out, corner, &box, pixels, step, each, 1, averages);
-        return;
-    }
     if (pixels < AT_ONCE) {
         for (size_t x = 0; x < pixels; x++)
             pool_pixel(out + x * box.channels, corner + x * step, &box, averages);
@@ -87,6 +60,61 @@ GRUN_INLINE void pool(float *out, const float *corner, const grun_pool_box *shar
                          pool_vectors(out + x * box.channels + i, box.channels,
                                       corner + x * step + i, step, &box, AT_ONCE, lanes, averages));
     }
+}
+
+/* Combines the lines under a band into one, with the padding that the band reaches. */
+GRUN_INLINE void combine_lines(float *line, const grun_pool_band *band, bool averages)
+{
+    const size_t wide = 4 * GRUN_LANES;
+    grun_vf32 nothing = grun_vsplat(averages ? 0 : -FLT_MAX);
+    for (size_t i = 0; i < band->before; i += GRUN_LANES)
+        grun_vstore(line + i, nothing);
+    line += band->before;
+    size_t done = 0;
+    for (; done + wide <= band->inside; done += wide)
+        pool_vectors(line + done, GRUN_LANES, band->first + done, GRUN_LANES, &band->lines, 4,
+                     GRUN_LANES, averages);
+    GRUN_EACH_VECTOR(i, lanes, band->inside - done,
+                     pool_vectors(line + done + i, 0, band->first + done + i, 0, &band->lines, 1,
+                                  lanes, averages));
+    for (size_t i = 0; i < band->after + GRUN_LANES; i += GRUN_LANES)
+        grun_vstore(line + band->inside + i, nothing);
+}
+
+/* A vector of the line holds the corners of several windows. Its other lanes are pooled too, and
+ * dropped. */
+GRUN_INLINE void pool_band(float *out, const grun_pool_band *shared, bool averages)
+{
+    const grun_pool_band band = *shared; /* which no store can alias */
+    float line[GRUN_LONGEST_BAND + 2 * GRUN_LANES];
+    combine_lines(line, &band, averages);
+    size_t channels = band.lines.channels, each = band.vector_pixels * channels;
+    grun_vi32 pixel = __builtin_convertvector(
+        (__builtin_convertvector(grun_vlanes(), grun_vf32) + 0.5F) / (float)channels, grun_vi32);
+    grun_vi32 kept = (grun_vlanes() + pixel * (int32_t)(band.step - channels)) & (GRUN_LANES - 1);
+    const float *corner = line;
+    for (size_t i = 0; i < band.results; i += each, corner += band.vector_pixels * band.step) {
+        grun_vf32 result = grun_vload(corner);
+        for (size_t tap = 1; tap < band.taps; tap++) {
+            grun_vf32 x = grun_vload(corner + tap * band.tap_step);
+            result = averages ? result + x : grun_vat_least(result, x);
+        }
+        size_t lanes = GRUN_MIN(each, band.results - i);
+        result = grun_vpermute(result, kept);
+        if (averages)
+            result /= grun_vload_part(band.divisors + i, lanes) * band.line_divisor;
+        grun_vstore_part(out + i, result, lanes);
+    }
+}
+
+static void max_band(float *out, const grun_pool_band *band)
+{
+    pool_band(out, band, false);
+}
+
+static void average_band(float *out, const grun_pool_band *band)
+{
+    pool_band(out, band, true);
 }
 
 static void max_f32(void *out, const void *corner, const grun_pool_box *box, size_t pixels,
@@ -158,5 +186,6 @@ static void max_gradient_f32(void *sums, const void *corner, const void *gradien
                                    (const float *)gradient + i, &local, lanes));
 }
 
-const grun_pooling GRUN_SIMD(grun_pooling_code) = { max_f32, average_f32, max_u8,
+const grun_pooling GRUN_SIMD(grun_pooling_code) = { GRUN_LANES,      max_f32,  average_f32,
+                                                    max_u8,          max_band, average_band,
                                                     max_gradient_f32 };

@@ -1,6 +1,8 @@
 /* Moving channels, and checking vectors against them. */
 #include "server/compile/compose/channels.h"
 
+#include <string.h>
+
 #include <inttypes.h>
 
 #include "kernels/math/elementwise.h"
@@ -92,4 +94,20 @@ grun_value *grun_ir_other_axes(grun_ir *ir, grun_value *x, bool channels_first)
     grun_value *one = grun_ir_int(ir, 1), *count = GRUN_EMIT(ir, sub, grun_ir_rank(ir, x), one);
     grun_value *axes = GRUN_EMIT(ir, range, grun_ir_int(ir, 0), count, one);
     return channels_first ? GRUN_EMIT(ir, add, axes, GRUN_EMIT(ir, min, axes, one)) : axes;
+}
+
+grun_value *grun_ir_pool_planes(grun_ir *ir, const grun_op *pool, grun_pool_attrs attrs,
+                                grun_value *x)
+{
+    grun_window *window = &attrs.window;
+    int64_t *lists[] = { attrs.size, window->strides, window->dilations, window->before,
+                         window->after };
+    for (size_t i = 0; i < GRUN_COUNT(lists); i++) {
+        memmove(lists[i] + 1, lists[i], (size_t)window->rank * sizeof **lists);
+        lists[i][0] = lists[i] != window->before && lists[i] != window->after;
+    }
+    window->rank++;
+    grun_value *last = GRUN_INTS(ir, window->rank + 1);
+    x = GRUN_EMIT_OP(ir, pool, &attrs, sizeof attrs, GRUN_EMIT(ir, expand_dims, x, last));
+    return GRUN_EMIT(ir, squeeze, x, last);
 }

@@ -1,6 +1,7 @@
 /* The axes of an image: moving its channels, and lining a vector up with them. */
 #pragma once
 
+#include "kernels/nn/nn.h"
 #include "server/compile/ir.h"
 
 /* [batch, channels, space...] as [batch, space..., channels], and back. `x` must have that rank,
@@ -15,3 +16,8 @@ grun_value *grun_ir_per_channel(grun_ir *ir, grun_value *vector, const char *wha
 
 /* The axes of `x` other than that of its channels. */
 grun_value *grun_ir_other_axes(grun_ir *ir, grun_value *x, bool channels_first);
+
+/* Pools a channels-first image as it lies, with its channels as one more spatial axis. So its
+ * window must have fewer than GRUN_MAX_SPATIAL. */
+grun_value *grun_ir_pool_planes(grun_ir *ir, const grun_op *pool, grun_pool_attrs attrs,
+                                grun_value *x);

@@ -342,6 +342,21 @@ static void cancel(grun_ir *ir, grun_ir_node *node, void *context)
         pass_along_axes(ir, node, axes_input(node->op));
 }
 
+/* For a pool that has a transposition on each side. */
+static grun_value *pool_in_planes(grun_ir *ir, const grun_ir_node *pool, const grun_ints *back)
+{
+    const grun_pool_attrs *attrs = pool->attrs;
+    grun_ints order;
+    grun_value *x = grun_untransposed(pool->in[0], &order);
+    if (!x || x->fact.dtype != GRUN_F32 || attrs->window.rank == GRUN_MAX_SPATIAL ||
+        pool->in[0]->uses != 1)
+        return NULL;
+    for (int i = 0; i < order.count; i++)
+        if (order.items[back->items[i]] != i)
+            return NULL;
+    return grun_ir_pool_planes(ir, pool->op, *attrs, x);
+}
+
 /* An image that grows is better transposed while it is small. One of unknown size is taken to. */
 static grun_value *resize_in_planes(grun_ir *ir, const grun_ir_node *resize)
 {
@@ -370,6 +385,8 @@ static grun_value *lighten(grun_ir *ir, const grun_ir_node *node)
     const grun_op *op = source->producer && source->uses == 1 ? source->producer->op : NULL;
     if (is_one_pixel(node->out, order.count))
         return move_pixel_axes(ir, source, 1, 2);
+    if (op == &grun_op_max_pool || op == &grun_op_average_pool)
+        return pool_in_planes(ir, source->producer, &order);
     if (op == &grun_op_resize_axes)
         return resize_in_planes(ir, source->producer);
     return NULL;

@@ -43,12 +43,15 @@ static grun_value *max_pool(grun_onnx_call *op)
     grun_ir *ir = op->ir;
     grun_pool_attrs attrs = read_pool(op);
     grun_value *x = op->in[0], *y = pool(ir, &grun_op_max_pool, &attrs, x);
-    if (grun_onnx_wants(op, 1)) {
-        grun_value *numbers =
-            numbering(ir, x, attrs.window.rank + 2, grun_onnx_int(op, "storage_order", 0));
-        x = grun_dtype_is_float(x->fact.dtype) ? x : grun_ir_cast(ir, x, GRUN_F64);
-        op->out[1] = grun_ir_gather(ir, numbers, pool(ir, &grun_op_argmax_pool, &attrs, x), 0);
-    }
+    if (!grun_onnx_wants(op, 1))
+        return y;
+    bool column_major = grun_onnx_int(op, "storage_order", 0);
+    x = grun_dtype_is_float(x->fact.dtype) ? x : grun_ir_cast(ir, x, GRUN_F64);
+    if (column_major || attrs.window.rank == GRUN_MAX_SPATIAL)
+        op->out[1] = grun_ir_gather(ir, numbering(ir, x, attrs.window.rank + 2, column_major),
+                                    pool(ir, &grun_op_argmax_pool, &attrs, x), 0);
+    else
+        op->out[1] = grun_ir_pool_planes(ir, &grun_op_argmax_pool, attrs, x);
     return y;
 }
 

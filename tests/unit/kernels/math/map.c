@@ -156,16 +156,28 @@ static grun_map_instruction random_instruction(grun_tensor *values, int count)
     }
 }
 
-GRUN_TEST_LOOP(fused_equals_one_by_one, 100)
+/* Mostly a chain, of the ops that have loops for two at a time. */
+static grun_map_instruction random_link(grun_tensor *values, int count)
 {
+    static const grun_op *const ops[] = { &grun_op_mul, &grun_op_add, &grun_op_max, &grun_op_min };
+    grun_map_instruction drawn = { ops[(count + !grun_random_int(0, 7)) % 4], GRUN_F32 };
+    drawn.operands[0] = (int32_t)grun_random_int(grun_random_int(0, 7) ? count - 1 : 0, count - 1);
+    drawn.operands[1] = (int32_t)grun_random_int(0, count - 1);
+    ck_assert(evaluate(&drawn, values, count));
+    return drawn;
+}
+
+GRUN_TEST_LOOP(fused_equals_one_by_one, 150)
+{
+    bool is_chain = _i % 3 == 0;
     int inputs = (int)grun_random_int(1, 6), count = (int)grun_random_int(1, 30);
     grun_shape full = random_result_shape();
     grun_tensor *values = grun_test_alloc((size_t)inputs + count, sizeof *values);
     for (int i = 0; i < inputs; i++)
-        values[i] = random_operand(GRUN_RANDOM_ITEM(mixed), &full);
+        values[i] = random_operand(is_chain ? GRUN_F32 : GRUN_RANDOM_ITEM(mixed), &full);
     grun_map_attrs *attrs = new_program(count);
     for (int i = 0; i < count; i++)
-        attrs->instructions[i] = random_instruction(values, inputs + i);
+        attrs->instructions[i] = (is_chain ? random_link : random_instruction)(values, inputs + i);
 
     const grun_tensor *last = &values[inputs + count - 1];
     grun_tensor want = grun_test_tensor(last->dtype, broadcast_shape(values, inputs));

@@ -51,6 +51,7 @@ static void check_random_pooling(const struct pooling *kind)
     shape.dims[rank] += grun_random_int(0, 3) ? 0 : 70;
     int64_t channels = shape.dims[rank + 1] = grun_random_int(1, grun_random_bool() ? 90 : 4),
             taps = 1;
+    shape.dims[rank] += rank == 1 && channels <= 4 ? grun_random_int(0, 1) * 2500 : 0;
     grun_pool_attrs attrs = { 0 };
     for (int i = 0; i < rank; i++)
         taps *= attrs.size[i] = grun_random_int(1, 4);
