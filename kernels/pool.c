@@ -22,7 +22,7 @@
 
 typedef struct share {
     alignas(CACHE_LINE) atomic_size_t next; /* in pieces */
-    size_t end;
+    size_t begin, end;
 } share;
 
 typedef struct job {
@@ -31,6 +31,7 @@ typedef struct job {
     const grun_stop *stop;
     size_t count, grain;
     int threads;
+    bool backward;
     share shares[GRUN_MAX_THREADS];
 } job;
 
@@ -97,6 +98,8 @@ static void work_on(job *work, int thread)
                 break;
             if (grun_stop_reason(work->stop) != GRUN_OK)
                 return;
+            if (work->backward)
+                piece = from->end - 1 - (piece - from->begin);
             size_t begin = piece * work->grain;
             work->task(work->context, begin, GRUN_MIN(begin + work->grain, work->count), thread);
         }
@@ -167,8 +170,8 @@ static int displaced_workers(void)
     return GRUN_MAX(GRUN_MAX(now, lately), 1) - 1;
 }
 
-void grun_parallel_for(const grun_stop *stop, size_t count, size_t grain, grun_task task,
-                       void *context)
+void grun_parallel_either_way(bool backward, const grun_stop *stop, size_t count, size_t grain,
+                              grun_task task, void *context)
 {
     if (count <= grain) {
         if (count)
@@ -191,8 +194,10 @@ void grun_parallel_for(const grun_stop *stop, size_t count, size_t grain, grun_t
     work.count = count;
     work.grain = grain;
     work.threads = threads;
+    work.backward = backward;
     for (int i = 0; i < threads; i++) {
-        atomic_init(&work.shares[i].next, pieces * (size_t)i / (size_t)threads);
+        work.shares[i].begin = pieces * (size_t)i / (size_t)threads;
+        atomic_init(&work.shares[i].next, work.shares[i].begin);
         work.shares[i].end = pieces * (size_t)(i + 1) / (size_t)threads;
     }
     for (int i = 1; i < threads; i++)

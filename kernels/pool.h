@@ -29,8 +29,13 @@ typedef void (*grun_task)(void *context, size_t begin, size_t end, int thread);
  * find their data in its cache, and then helps the others.
  *
  * Returns early, with pieces left undone, once `stop` fires; it may be NULL. Thread-safe. */
-void grun_parallel_for(const grun_stop *stop, size_t count, size_t grain, grun_task task,
-                       void *context);
+#define grun_parallel_for(...) grun_parallel_either_way(false, __VA_ARGS__)
+
+/* The same, or with each share done from its last piece to its first. A loop over a little more
+ * than a cache holds finds most of that still there if it goes back the way it came, and otherwise
+ * none. */
+void grun_parallel_either_way(bool backward, const grun_stop *stop, size_t count, size_t grain,
+                              grun_task task, void *context);
 
 /* A grain for items that each take about so many vector operations. */
 static inline size_t grun_grain(size_t operations)

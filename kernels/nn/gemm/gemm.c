@@ -18,6 +18,9 @@
 #define UNPACKED_BYTES (32 << 10)
 #define UNPACKED_ROWS 6
 
+/* With a smaller matrix, looking for the zeros of a lone row costs more than it saves. */
+#define SPARED_BYTES (512 << 10)
+
 #define ITEMS_PER_THREAD 4
 /* With fewer pieces, moving the operands between cores costs more than a second one gains. */
 #define FEWEST_PIECES 3
@@ -89,6 +92,7 @@ void grun_gemm_plan(grun_gemm *g)
 typedef struct job {
     const grun_gemm *gemm;
     const grun_gemm_operands *operands;
+    bool skips_zeros;
 } job;
 
 /* Some rows of one product. */
@@ -107,11 +111,17 @@ typedef struct leap {
 static _Thread_local struct {
     uintptr_t matrix, place;
     leap leaps[1 << LEAP_BITS];
+    bool went_back[1 << LEAP_BITS]; /* by matrix */
 } trail;
+
+static size_t slot_of(uintptr_t place)
+{
+    return place * UINT64_C(0x9e3779b97f4a7c15) >> (64 - LEAP_BITS);
+}
 
 static leap *leap_from(uintptr_t place)
 {
-    return &trail.leaps[place * UINT64_C(0x9e3779b97f4a7c15) >> (64 - LEAP_BITS)];
+    return &trail.leaps[slot_of(place)];
 }
 
 /* The block that this thread is likely to take after this one, which is `next` unless it leaps. */
@@ -175,6 +185,23 @@ static void multiply_block(const grun_gemm *g, const row_block *rows, size_t run
     }
 }
 
+/* The same for a lone row, and the blocks of several panels. */
+static void multiply_row(const job *work, const float *row, grun_gemm_tile *tile)
+{
+    const grun_panels *b = &work->gemm->b;
+    uint16_t terms[GRUN_MAX_RUN];
+    if (work->skips_zeros) {
+        size_t count = 0;
+        for (size_t k = 0; k < tile->depth; k++) {
+            terms[count] = (uint16_t)k;
+            count += row[k] != 0;
+        }
+        tile->depth = count;
+    }
+    tile->a[0][0] = row;
+    b->code->multiply_row(tile, b->rows * b->width, work->skips_zeros ? terms : NULL);
+}
+
 static void multiply_panel(const job *work, const row_block *rows, size_t column, size_t panels,
                            const grun_target *target, int thread)
 {
@@ -204,12 +231,10 @@ static void multiply_panel(const job *work, const row_block *rows, size_t column
             tile.target =
                 k + depth == b->rows ? *target : (grun_target){ target->out, target->stride };
             tile.target.adds = k || target->adds;
-            if (panels == 1) {
+            if (panels == 1)
                 multiply_block(g, rows, run, skip, &tile);
-            } else {
-                pointers[0][0] = rows->a + skip;
-                b->code->multiply_row(&tile, b->rows * b->width);
-            }
+            else
+                multiply_row(work, rows->a + skip, &tile);
         }
     }
 }
@@ -242,12 +267,28 @@ static void multiply_items(void *context, size_t begin, size_t end, int thread)
     }
 }
 
+/* A lone row takes as long as reading B does, and after a ReLU it needs only some of the rows. */
+static bool is_sparse(const grun_gemm *g, const float *row)
+{
+    if (!g->finite || g->batch > 1 || g->packed_floats * sizeof(float) < SPARED_BYTES)
+        return false;
+    size_t zeros = 0;
+    for (size_t k = 0; k < g->depth; k++)
+        zeros += row[k] == 0;
+    return zeros * 5 > g->depth * 2;
+}
+
 void grun_gemm_run(const grun_gemm *gemm, const grun_gemm_operands *operands)
 {
     job work = { gemm, operands };
+    bool backward = false;
+    if (is_lone_row(gemm)) {
+        work.skips_zeros = is_sparse(gemm, operands->a);
+        backward = trail.went_back[slot_of((uintptr_t)operands->b)] ^= true;
+    }
     size_t items = gemm->batch * gemm->row_blocks * gemm->panels;
-    grun_parallel_for(operands->stop, items, gemm->serial ? items : gemm->grain, multiply_items,
-                      &work);
+    grun_parallel_either_way(backward, operands->stop, items, gemm->serial ? items : gemm->grain,
+                             multiply_items, &work);
 }
 
 grun_status grun_gemm_prepare(grun_prepare *op, grun_gemm *gemm, const grun_epilogue *epilogue,
@@ -256,6 +297,7 @@ grun_status grun_gemm_prepare(grun_prepare *op, grun_gemm *gemm, const grun_epil
     grun_panels_init(&gemm->b);
     GRUN_TRY(grun_panels_prepare(op, &gemm->b, packed, err));
     gemm->packed = *packed != NULL;
+    gemm->finite = *packed && grun_panels_are_finite(&gemm->b, *packed);
     grun_gemm_plan(gemm);
     op->scratch_bytes = gemm->scratch_bytes;
     op->in_place = gemm->one_pass ? grun_product_residual_input(epilogue) : 0;

@@ -26,6 +26,7 @@ typedef struct grun_gemm {
     bool serial; /* keeps to the calling thread */
     /* B lies in this thread's scratch, so what follows it is another's, and is not prefetched. */
     bool b_is_own;
+    bool finite; /* B is known to be, so a zero of A adds nothing */
 
     /* Set by grun_gemm_plan(). */
     size_t scratch_bytes;

@@ -61,13 +61,14 @@ typedef struct pack_job {
     float *packed;
     const float *source;
     size_t bands; /* in a panel */
+    atomic_bool is_finite;
 } pack_job;
 
 /* Items follow the packed form, so that each thread faults in pages of its own. */
 static void pack_bands(void *context, size_t begin, size_t end, int thread)
 {
     (void)thread;
-    const pack_job *job = context;
+    pack_job *job = context;
     const grun_panels *panels = job->panels;
     size_t across = GRUN_CEIL_DIV(panels->columns, panels->width);
     for (size_t item = begin; item < end; item++) {
@@ -75,18 +76,36 @@ static void pack_bands(void *context, size_t begin, size_t end, int thread)
         size_t row = item % job->bands * BAND_ROWS, column = panel % across * panels->width;
         float *to = job->packed + matrix * grun_panels_floats(panels) + column * panels->rows +
                     row * grun_panels_stride(panels, column);
-        grun_panels_pack_block(panels, to, job->source + matrix * panels->step, column, row,
-                               GRUN_MIN(BAND_ROWS, panels->rows - row));
+        size_t rows = GRUN_MIN(BAND_ROWS, panels->rows - row);
+        grun_panels_pack_block(panels, to, job->source + matrix * panels->step, column, row, rows);
+        if (!panels->code->are_finite(to, rows * grun_panels_stride(panels, column)))
+            job->is_finite = false;
     }
+}
+
+/* Returns whether every element is finite. */
+static bool pack(const grun_panels *panels, float *packed, const float *source)
+{
+    pack_job job = { panels, packed, source, GRUN_CEIL_DIV(panels->rows, BAND_ROWS), true };
+    size_t items = panels->count * GRUN_CEIL_DIV(panels->columns, panels->width) * job.bands;
+    size_t grain = grun_grain(GRUN_MIN(BAND_ROWS, panels->rows) * panels->width);
+    grun_parallel_for(NULL, items, grain, pack_bands, &job);
+    return job.is_finite;
 }
 
 void grun_panels_pack(void *packed, const void *source, const void *layout)
 {
-    const grun_panels *panels = layout;
-    pack_job job = { panels, packed, source, GRUN_CEIL_DIV(panels->rows, BAND_ROWS) };
-    size_t items = panels->count * GRUN_CEIL_DIV(panels->columns, panels->width) * job.bands;
-    size_t grain = grun_grain(GRUN_MIN(BAND_ROWS, panels->rows) * panels->width);
-    grun_parallel_for(NULL, items, grain, pack_bands, &job);
+    pack(layout, packed, source);
+}
+
+static void pack_with_verdict(void *packed, const void *source, const void *layout)
+{
+    ((char *)packed)[grun_panels_bytes(layout)] = (char)pack(layout, packed, source);
+}
+
+bool grun_panels_are_finite(const grun_panels *panels, const float *prepared)
+{
+    return ((const char *)prepared)[grun_panels_bytes(panels)];
 }
 
 grun_status grun_panels_prepare(grun_prepare *op, const grun_panels *panels, const float **out,
@@ -94,8 +113,8 @@ grun_status grun_panels_prepare(grun_prepare *op, const grun_panels *panels, con
 {
     const void *packed = NULL;
     if (grun_fact_known(&op->in[1])) {
-        grun_packing packing = { grun_panels_pack, panels, sizeof *panels,
-                                 grun_panels_bytes(panels) };
+        grun_packing packing = { pack_with_verdict, panels, sizeof *panels,
+                                 grun_panels_bytes(panels) + 1 };
         GRUN_TRY(grun_prepare_packed(op, 1, &packing, &packed, err));
     }
     *out = packed;

@@ -49,6 +49,9 @@ void grun_panels_pack(void *packed, const void *source, const void *layout);
 GRUN_MUST_CHECK grun_status grun_panels_prepare(grun_prepare *op, const grun_panels *panels,
                                                 const float **out, grun_error *err);
 
+/* For what that gave. */
+bool grun_panels_are_finite(const grun_panels *panels, const float *prepared);
+
 /* to[i][j] = from[j][i], for i < rows and j < columns. */
 void grun_transpose_floats(float *to, size_t to_stride, const float *from, size_t from_stride,
                            size_t rows, size_t columns);

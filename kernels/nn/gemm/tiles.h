@@ -37,9 +37,10 @@ typedef struct grun_gemm_tiles {
     void (*multiply[2][GRUN_TILE_VECTORS][GRUN_TILE_ROWS])(const grun_gemm_tile *tile, size_t row);
     /* One row, of one run, times `row_panels` adjacent panels of the greatest width, which lie
      * `panel_step` floats apart. It rounds as the tiles do, but has enough sums to hide their
-     * latency. If `row_panels` is 1, so has the widest tile. */
+     * latency. If there are `terms`, it takes only those, and `depth` counts them. */
     size_t row_panels;
-    void (*multiply_row)(const grun_gemm_tile *tile, size_t panel_step);
+    void (*multiply_row)(const grun_gemm_tile *tile, size_t panel_step, const uint16_t *terms);
+    bool (*are_finite)(const float *x, size_t count);
     /* Adds to each of `count` sums the product of its row and `vector`. Each sum has a lane of its
      * own, so there must be room for whole vectors. */
     void (*add_dots)(float *sums, const float *vector, const float *rows, size_t row_stride,

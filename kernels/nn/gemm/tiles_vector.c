@@ -1,4 +1,6 @@
 /* One register tile, made in every shape that the registers of an instruction set can hold. */
+#include <math.h>
+
 #include "kernels/nn/gemm/epilogue_vector.h"
 #include "kernels/simd/vector_folds.h"
 
@@ -45,20 +47,46 @@ GRUN_INLINE void multiply(const grun_gemm_tile *tile, size_t row, size_t rows, s
     grun_finish_tile(&tile->target, row, 0, sums, rows, vectors, rows, tile->columns);
 }
 
-#define ROW_PANELS (MAX_VECTORS < 4 ? 4 : 1)
+#define ROW_PANELS (8 / MAX_VECTORS)
 
-static void multiply_row(const grun_gemm_tile *tile, size_t panel_step)
+/* How many terms ahead a row that skips some fetches its weights, since the CPU cannot guess them.
+ */
+#define LEAD 8
+
+GRUN_INLINE void add_term(grun_vf32 (*sums)[MAX_VECTORS], float a, const float *b,
+                          size_t panel_step)
 {
+    GRUN_UNROLLED (p, ROW_PANELS)
+        GRUN_UNROLLED (v, MAX_VECTORS)
+            sums[p][v] = grun_vfma(grun_vsplat(a), grun_vload(b + p * panel_step + v * GRUN_LANES),
+                                   sums[p][v]);
+}
+
+static void multiply_row(const grun_gemm_tile *tile, size_t panel_step, const uint16_t *terms)
+{
+    const size_t width = MAX_VECTORS * GRUN_LANES;
     grun_vf32 sums[ROW_PANELS][MAX_VECTORS] = { 0 };
     const float *a = tile->a[0][0], *b = tile->b;
-    for (size_t k = 0; k < tile->depth; k++, b += tile->b_stride)
+    for (size_t k = 0; !terms && k < tile->depth; k++)
+        add_term(sums, a[k], b + k * width, panel_step);
+    for (size_t i = 0; terms && i < tile->depth; i++) {
+        const float *later = b + terms[GRUN_MIN(i + LEAD, tile->depth - 1)] * width;
         GRUN_UNROLLED (p, ROW_PANELS)
-            GRUN_UNROLLED (v, MAX_VECTORS)
-                sums[p][v] = grun_vfma(grun_vsplat(a[k]),
-                                       grun_vload(b + p * panel_step + v * GRUN_LANES), sums[p][v]);
+            for (size_t j = 0; j < width; j += GRUN_ALIGNMENT / sizeof(float))
+                __builtin_prefetch(later + p * panel_step + j);
+        add_term(sums, a[terms[i]], b + terms[i] * width, panel_step);
+    }
     GRUN_UNROLLED (p, ROW_PANELS)
         grun_finish_tile(&tile->target, 0, p * tile->columns, sums[p], 1, MAX_VECTORS, 1,
                          tile->columns);
+}
+
+static bool are_finite(const float *x, size_t count)
+{
+    grun_vi32 finite = grun_vfirst(GRUN_LANES);
+    GRUN_EACH_VECTOR(i, lanes, count,
+                     finite &= grun_vabs(grun_vload_some(x + i, lanes)) < INFINITY);
+    return !grun_vany(~finite);
 }
 
 #define DOTS_AT_ONCE 4
@@ -210,6 +238,7 @@ const grun_gemm_tiles GRUN_SIMD(grun_gemm_code) = {
     .multiply = { EACH_TILE(LIST_TILE) },
     .row_panels = ROW_PANELS,
     .multiply_row = multiply_row,
+    .are_finite = are_finite,
     .add_dots = add_dots,
     .finish = finish,
     .activate = activate,

@@ -174,7 +174,7 @@ static void multiply(const pass *s, size_t state, size_t gate, size_t unit, size
     };
     if (panels > 1) {
         rows[0][0] = part(s, 0, state);
-        code->multiply_row(&tile, p->units * p->weights.width);
+        code->multiply_row(&tile, p->units * p->weights.width, NULL);
         return;
     }
     size_t vectors = (unsigned)tile.b_stride / (unsigned)code->lanes;
@@ -304,7 +304,7 @@ static void run_rows(const grun_args *args, size_t way, size_t first, size_t row
         s.out = out[0] + at * p->units;
         if (resets_first(form))
             grun_parallel_for(args->stop, p->panels, p->panel_grain, reset_panels, &s);
-        grun_parallel_for(args->stop, p->panels, p->panel_grain, advance_panels, &s);
+        grun_parallel_either_way(s.turn, args->stop, p->panels, p->panel_grain, advance_panels, &s);
         s.turn = !s.turn;
     }
     for (size_t row = 0; row < rows; row++)

@@ -10,6 +10,8 @@
 
 #define GLANCE_NS 2000000
 #define GLANCES 8
+/* A look at the queue takes a good part of the shortest run. */
+#define LOOK_NS 50000
 /* How long hand-offs stay prompt after one call has met another. */
 #define COMPANY_NS 250000000
 
@@ -27,7 +29,7 @@ struct grun_poller {
 
     /* These belong to the thread that polls, and to the lock while none does. */
     grpc_event held; /* the next to handle, if it has a tag */
-    int64_t company_until_ns;
+    int64_t company_until_ns, next_look_ns;
 
     size_t thread_count;
     pthread_t threads[];
@@ -45,7 +47,7 @@ static void note_company(grun_poller *poller)
     poller->company_until_ns = grun_now_ns() + COMPANY_NS;
 }
 
-bool grun_poller_has_event(grun_poller *poller)
+static bool has_event(grun_poller *poller)
 {
     grpc_event next = poller->held.tag ? poller->held : peek(poller);
     if (next.type != GRPC_OP_COMPLETE)
@@ -54,10 +56,19 @@ bool grun_poller_has_event(grun_poller *poller)
     return true;
 }
 
+bool grun_poller_has_event(grun_poller *poller)
+{
+    int64_t now_ns = grun_now_ns();
+    if (now_ns < poller->next_look_ns)
+        return poller->held.tag;
+    poller->next_look_ns = now_ns + LOOK_NS;
+    return has_event(poller);
+}
+
 /* Whoever started the slow work still waits for its answer, so any event is another's. */
 static bool glance(grun_poller *poller)
 {
-    bool found = grun_poller_has_event(poller);
+    bool found = has_event(poller);
     if (found)
         note_company(poller);
     return found;

@@ -41,7 +41,8 @@ void grun_poller_take_back(grun_poller *poller);
 /* For a handler: whether its thread polls, and has no other call to think of. */
 bool grun_poller_is_free(const grun_poller *poller);
 
-/* For a handler on the thread that polls: whether an event is waiting for it to return. */
+/* For a handler on the thread that polls: whether an event is waiting for it to return. It may take
+ * 50 microseconds to notice one. */
 bool grun_poller_has_event(grun_poller *poller);
 
 /* For the handler of a call's first event. */

@@ -48,7 +48,7 @@ typedef struct product {
     int64_t m, k, n;
     grun_dtype dtype;
     grun_shape a_batch, b_batch;
-    bool non_finite;
+    bool non_finite, sparse;
 } product;
 
 static void check_matmul(product p)
@@ -57,6 +57,8 @@ static void check_matmul(product p)
                                 .transpose_b = grun_random_bool() };
     grun_tensor in[] = { random_stack(p.dtype, p.a_batch, p.m, p.k, attrs.transpose_a),
                          random_stack(p.dtype, p.b_batch, p.k, p.n, attrs.transpose_b) };
+    for (size_t i = 0; p.sparse && i < grun_tensor_count(in); i++)
+        ((float *)in->data)[i] *= (float)(i >= 600 && !grun_random_int(0, 2));
     if (p.non_finite)
         add_non_finite(&in[grun_random_bool()]);
     grun_shape batch;
@@ -188,4 +190,10 @@ GRUN_TEST(a_lone_row_spans_panels)
 {
     check_matmul((product){ 1, 700, 331, GRUN_F32 });
     check_matmul((product){ 1, 5, 64, GRUN_F32, GRUN_SHAPE(3), GRUN_SHAPE(3) });
+}
+
+/* A zero times a weight that is not finite must still show. */
+GRUN_TEST_LOOP(a_lone_row_of_mostly_zeros, 8)
+{
+    check_matmul((product){ 1, 1300, 331, GRUN_F32, .non_finite = _i > 0, .sparse = true });
 }
