@@ -48,11 +48,14 @@ typedef struct grun_portion {
     size_t first, count;
 } grun_portion;
 
-/* The `i`th of `parts` nearly equal portions of [0, total), the longer ones first. */
+/* The `i`th of `parts` nearly equal portions of [0, total). The longer ones are spread out, so that
+ * threads which take several in a row get nearly equal shares too. */
 static inline grun_portion grun_portion_of(size_t total, size_t parts, size_t i)
 {
     size_t share = total / parts, longer = total % parts;
-    return (grun_portion){ i * share + GRUN_MIN(i, longer), share + (i < longer) };
+    size_t before = GRUN_CEIL_DIV(longer * i, parts),
+           through = GRUN_CEIL_DIV(longer * (i + 1), parts);
+    return (grun_portion){ i * share + before, share + through - before };
 }
 
 /* The same, with the cuts only at multiples of `unit`. */

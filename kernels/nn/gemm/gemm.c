@@ -55,6 +55,10 @@ static void plan_items(grun_gemm *g, size_t threads)
     /* Threads take consecutive items, and should divide the larger operand between them. */
     g->rows_outermost =
         g->rows * (g->patches ? g->patches->geometry.channels : b->rows) > b->rows * b->columns;
+    if (g->keeps_rows && cached && g->rows >= threads * SHORT_BLOCK_ROWS) {
+        g->rows_outermost = true;
+        g->row_blocks = GRUN_ROUND_UP(g->row_blocks, threads);
+    }
 
     size_t most = GRUN_CEIL_DIV(g->rows, 3 * GRUN_TILE_ROWS);
     for (; g->row_blocks < most; g->row_blocks++) {
@@ -153,6 +157,27 @@ static void aim_ahead(const grun_gemm *g, const row_block *rows, size_t tiles, g
         GRUN_MIN(GRUN_CEIL_DIV(row_bytes, tiles), grun_tile_fetch_bytes(row_bytes));
 }
 
+static bool is_padding(const float *const *run, size_t rows)
+{
+    while (rows && run[rows - 1] == grun_padding_zeros)
+        rows--;
+    return !rows;
+}
+
+/* Leaves out the first and the last runs of a tile if they are all padding, as most are where a
+ * dilated filter is as wide as the image. The epilogue still needs one term. */
+static void multiply_trimmed(grun_tile_multiplier *multiply, grun_gemm_tile tile, size_t row,
+                             size_t rows)
+{
+    while (tile.runs > 1 && is_padding(tile.a[tile.runs - 1], rows))
+        tile.runs--;
+    for (; tile.runs > 1 && is_padding(*tile.a, rows); tile.runs--, tile.a++)
+        tile.b += tile.depth * tile.b_stride;
+    if (is_padding(*tile.a, rows))
+        tile.depth = 1;
+    multiply(&tile, row);
+}
+
 /* Passes the rows over the block of B in `tile`, which starts `skip` floats into run `run`. */
 static void multiply_block(const grun_gemm *g, const row_block *rows, size_t run, size_t skip,
                            grun_gemm_tile *tile)
@@ -179,7 +204,11 @@ static void multiply_block(const grun_gemm *g, const row_block *rows, size_t run
         else
             for (size_t r = 0; r < count; r++)
                 tile->a[0][r] = rows->a + (row + r) * g->a_stride + skip;
-        code->multiply[g->a_transposed][vectors - 1][count - 1](tile, row);
+        grun_tile_multiplier *multiply = code->multiply[g->a_transposed][vectors - 1][count - 1];
+        if (g->patches && g->finite)
+            multiply_trimmed(multiply, *tile, row, count);
+        else
+            multiply(tile, row);
         tile->ahead += depth * tile->ahead_step_bytes;
         row += count;
     }

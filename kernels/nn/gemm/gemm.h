@@ -26,6 +26,8 @@ typedef struct grun_gemm {
     bool serial; /* keeps to the calling thread */
     /* B lies in this thread's scratch, so what follows it is another's, and is not prefetched. */
     bool b_is_own;
+    /* The ops around it divide the rows among threads, so it does too unless B is large. */
+    bool keeps_rows;
     bool finite; /* B is known to be, so a zero of A adds nothing */
 
     /* Set by grun_gemm_plan(). */

@@ -174,6 +174,7 @@ static grun_status plan_core(grun_prepare *op, const problem *p, const grun_epil
         .a_step = p->m * p->k,
         .pairing = &params->problem.pairing,
         .row_step = p->m,
+        .keeps_rows = p->batch == 1,
     };
     GRUN_TRY(grun_gemm_prepare(op, &params->gemm, epilogue, &params->packed, err));
     if (p->transpose_a && !in_place)

@@ -29,12 +29,14 @@ static inline size_t grun_tile_fetch_bytes(size_t row_bytes)
     return row_bytes > 2 * line ? 2 * line : line;
 }
 
+/* Does the tile that starts at `row` of the target. */
+typedef void grun_tile_multiplier(const grun_gemm_tile *tile, size_t row);
+
 typedef struct grun_gemm_tiles {
     size_t lanes, max_vectors;
     size_t max_rows[GRUN_TILE_VECTORS]; /* by vectors - 1 */
-    /* By whether A is transposed, vectors - 1 and rows - 1. Does the tile that starts at `row` of
-     * the target. */
-    void (*multiply[2][GRUN_TILE_VECTORS][GRUN_TILE_ROWS])(const grun_gemm_tile *tile, size_t row);
+    /* By whether A is transposed, vectors - 1 and rows - 1. */
+    grun_tile_multiplier *multiply[2][GRUN_TILE_VECTORS][GRUN_TILE_ROWS];
     /* One row, of one run, times `row_panels` adjacent panels of the greatest width, which lie
      * `panel_step` floats apart. It rounds as the tiles do, but has enough sums to hide their
      * latency. If there are `terms`, it takes only those, and `depth` counts them. */

@@ -281,6 +281,21 @@ static grun_value *pass_shuffle(grun_ir *ir, const grun_ir_node *node)
     return grun_ir_channels_first(ir, reshape_in_order(ir, x, result, whole), result->rank);
 }
 
+/* Tokens become an image by a transposition, and a reshape that cuts up their last axis. */
+static grun_value *pass_regrid(grun_ir *ir, const grun_ir_node *node)
+{
+    grun_value *x = channels_last_source(node->in[0]);
+    const grun_shape *from = &node->in[0]->fact.shape, *to = &node->out->fact.shape;
+    if (!x || from->rank != 3 || to->rank <= 3 || to->dims[1] < 2 || to->dims[1] != from->dims[1] ||
+        grun_shape_span(to, 2, to->rank) < 2 ||
+        grun_shape_span(to, 2, to->rank) != grun_shape_span(from, 2, from->rank))
+        return NULL;
+    int64_t order[GRUN_MAX_RANK];
+    for (int i = 0; i < to->rank; i++)
+        order[i] = first_axis_of(i, to->rank);
+    return grun_ir_channels_first(ir, reshape_in_order(ir, x, to, order), to->rank);
+}
+
 static bool trades_space_and_depth(const grun_op *op)
 {
     return op == &grun_op_space_to_depth || op == &grun_op_depth_to_space ||
@@ -331,7 +346,7 @@ static void cancel(grun_ir *ir, grun_ir_node *node, void *context)
     else if (node->op == &grun_op_concat)
         grun_ir_replace(ir, node->out, pass_concat(ir, node));
     else if (grun_is_reshape(node))
-        grun_ir_replace(ir, node->out, pass_shuffle(ir, node));
+        grun_ir_replace(ir, node->out, pass_shuffle(ir, node) ?: pass_regrid(ir, node));
     else if (trades_space_and_depth(node->op))
         grun_ir_replace(ir, node->out, pass_blocks(ir, node));
     else if (node->op == &grun_op_group_norm)

@@ -135,6 +135,13 @@ def test_a_shuffle_is_one_transposition(kernels):
     assert kernels(net, net.conv(x, 8, 2)) == ["Transpose", "Conv"] * 4 + ["Transpose"]
 
 
+def test_tokens_become_an_image_that_is_channels_last(kernels):
+    net = Net(2, 12, 5)
+    image = net("Reshape", net("Transpose", "x", perm=[0, 2, 1]), np.int64([-1, 5, 3, 4]))
+    x = net("Concat", image, net("Abs", image), axis=1)
+    assert kernels(net, net.conv(x, 10, 2)) == ["Abs", "Concat", "Conv", "Transpose"]
+
+
 def test_random_shuffles(kernels):
     net = Net(2, 3, 4, 3)
     x, outputs = net.conv("x", 3, 6), []

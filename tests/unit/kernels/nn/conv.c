@@ -227,6 +227,7 @@ GRUN_TEST_ROWS(random_filter_gradients, floats)
 #define CUBE(stride, dilation) WINDOW(3, SAME, { stride, 1, 1 }, { dilation, 1, 1 })
 #define PADDED(top, left, bottom, right) \
     WINDOW(2, EXPLICIT, { 1, 1 }, { 1, 1 }, { top, left }, { bottom, right })
+#define ATROUS(n) WINDOW(2, SAME, { 1, 1 }, { n, n })
 #define PADDED_CUBE WINDOW(3, EXPLICIT, { 2, 1, 1 }, { 1, 1, 1 }, { 1, 1, 1 }, { 1, 1, 1 })
 
 /* Each is large enough to reach a path that small ones do not. */
@@ -238,6 +239,9 @@ static const layer large_layers[] = {
     { GRUN_F32, 1, { 5, 5 }, { 3, 3 }, 1, 530, 70, SQUARE(2) },
     { GRUN_F32, 2, { 14, 14 }, { 1, 1 }, 2, 40, 72, SQUARE(1) },
     { GRUN_F32, 1, { 2, 600 }, { 1, 5 }, 1, 5, 9, SQUARE(2) },
+    /* Taps that are padding for whole tiles. */
+    { GRUN_F32, 2, { 9, 14 }, { 3, 3 }, 1, 70, 40, ATROUS(8) },
+    { GRUN_F32, 1, { 4, 8 }, { 3, 3 }, 1, 520, 33, ATROUS(6) },
     /* Small filters: each fold, several panels and segments, and lines that are read in place. */
     { GRUN_F32, 2, { 5, 131 }, { 3, 3 }, 1, 3, 32, SQUARE(2) },
     { GRUN_F32, 2, { 23, 19 }, { 1, 1 }, 1, 24, 150, SQUARE(1) },
