@@ -90,7 +90,7 @@ void grun_client_unref(grun_client *client)
     if (--client->refs)
         return;
     grun_homes_clear(&client->homes);
-    grun_own_hatch_clear(&client->hatch, client->channel);
+    grun_hatches_clear(&client->hatches, client->channel);
     grun_channel_free(client->channel);
     grun_trays_clear(&client->trays);
     grun_ids_clear(&client->dropped);

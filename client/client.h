@@ -22,7 +22,7 @@ struct grun_client {
     grun_channel *channel;
     grun_homes homes;
     grun_trays trays;
-    grun_own_hatch hatch;
+    grun_hatches hatches;
 
     grun_arena arena;
 

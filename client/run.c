@@ -285,7 +285,7 @@ static grun_status attempt(order *work, grun_result **out, grun_error *err)
     grun_arena *arena = grun_result_arena(result);
     GRUN_TRY(client->homes.proxied
                  ? grun_stream_call(&stream, &self.request.base, arena, &reply, err)
-                 : grun_own_hatch_call(&client->hatch, &stream, &self.request, arena, &reply, err));
+                 : grun_hatches_call(&client->hatches, &stream, &self.request, arena, &reply, err));
     self.answered = true;
     self.exchange.place.replica = self.exchange.answered_by; /* which has any overflow */
     for (size_t i = 0; i < work->feed_count; i++)

@@ -7,7 +7,7 @@
 #define QUICK_NS (GRUN_SPIN_US * 1000)
 /* Beside a longer run, a call costs nothing to speak of. */
 #define LONGEST_RUN_NS 8000000
-#define QUICK_RUNS_TO_OPEN 32
+#define EAGER_RUNS_TO_OPEN 32
 
 /* The daemon ends a tray after two seconds without use. */
 #define IDLE_NS 1000000000
@@ -37,13 +37,16 @@ static void settle(grun_own_hatch *own)
     grun_stream_clear(&own->stream);
 }
 
-void grun_own_hatch_clear(grun_own_hatch *hatch, grun_channel *channel)
+void grun_hatches_clear(grun_hatches *hatches, grun_channel *channel)
 {
-    hatch->stream.exchange = &(grun_exchange){ channel, { .cancelled = true } };
-    if (!grun_is_forked())
-        settle(hatch);
-    hatch->stream.exchange = NULL;
-    grun_tray_unmap(&hatch->tray);
+    for (size_t i = 0; i < GRUN_COUNT(hatches->items); i++) {
+        grun_own_hatch *own = &hatches->items[i];
+        own->stream.exchange = &(grun_exchange){ channel, { .cancelled = true } };
+        if (!grun_is_forked())
+            settle(own);
+        own->stream.exchange = NULL;
+        grun_tray_unmap(&own->tray);
+    }
 }
 
 /* Fails if the daemon has stopped watching. */
@@ -62,7 +65,7 @@ static bool make_ready(grun_own_hatch *own, int64_t now_ns)
     settle(own);
     if (now_ns > own->used_ns + IDLE_NS)
         grun_tray_unmap(&own->tray);
-    if (!memory_of(own) && own->quick_runs >= QUICK_RUNS_TO_OPEN && now_ns >= own->retry_at_ns) {
+    if (!memory_of(own) && own->eager_runs >= EAGER_RUNS_TO_OPEN && now_ns >= own->retry_at_ns) {
         /* An exchange of its own, since a call would disturb what the run has outgoing. */
         GRUN_SCOPED(grun_exchange)
         errand = grun_exchange_begin(own->stream.exchange->channel, own->stream.exchange->options);
@@ -95,7 +98,7 @@ static grun_status call(grun_own_hatch *own, grun_stream *stream, Graphrun__RunR
 {
     int64_t now_ns = grun_now_ns();
     own->stream.exchange = stream->exchange;
-    if (!own->quick_runs ||
+    if (!own->eager_runs ||
         protobuf_c_message_get_packed_size(&request->base) > GRUN_HATCH_ROOM_BYTES)
         return grun_stream_call(stream, &request->base, arena, reply, err);
     if (!ask_again(own, &request->base, now_ns)) {
@@ -122,21 +125,31 @@ static grun_status call(grun_own_hatch *own, grun_stream *stream, Graphrun__RunR
     return err->status;
 }
 
-grun_status grun_own_hatch_call(grun_own_hatch *hatch, grun_stream *stream,
-                                Graphrun__RunRequest *request, grun_arena *arena,
-                                Graphrun__RunResponse **reply, grun_error *err)
+/* The first that is free, so that no more are kept open than the threads need. */
+static grun_own_hatch *lock_one(grun_hatches *hatches)
+{
+    for (size_t i = 0; i < GRUN_COUNT(hatches->items); i++)
+        if (pthread_mutex_trylock(&hatches->items[i].lock) == 0)
+            return &hatches->items[i];
+    return NULL;
+}
+
+grun_status grun_hatches_call(grun_hatches *hatches, grun_stream *stream,
+                              Graphrun__RunRequest *request, grun_arena *arena,
+                              Graphrun__RunResponse **reply, grun_error *err)
 {
     /* A deadline belongs to a call, and so to all the runs that it carries. */
-    if (stream->exchange->stop.deadline_ms || pthread_mutex_trylock(&hatch->lock) != 0)
+    grun_own_hatch *hatch = stream->exchange->stop.deadline_ms ? NULL : lock_one(hatches);
+    if (!hatch)
         return grun_stream_call(stream, &request->base, arena, reply, err);
     int64_t began_ns = grun_now_ns();
     if (began_ns > hatch->ended_ns + QUICK_NS)
-        hatch->quick_runs = 0;
+        hatch->eager_runs = 0;
     grun_status status = call(hatch, stream, request, arena, reply, err);
     hatch->ended_ns = grun_now_ns();
     hatch->was_long = hatch->ended_ns > began_ns + QUICK_NS;
-    bool was_quick = hatch->ended_ns < began_ns + LONGEST_RUN_NS;
-    hatch->quick_runs = was_quick ? GRUN_MIN(hatch->quick_runs + 1, QUICK_RUNS_TO_OPEN) : 0;
+    bool was_short = hatch->ended_ns < began_ns + LONGEST_RUN_NS;
+    hatch->eager_runs = was_short ? GRUN_MIN(hatch->eager_runs + 1, EAGER_RUNS_TO_OPEN) : 0;
     pthread_mutex_unlock(&hatch->lock);
     return status;
 }

@@ -32,8 +32,9 @@ typedef struct server_call {
     bool handled;       /* the handler has run */
     bool sent_metadata; /* which must precede all else */
 
-    bool is_slow; /* in this run of the handler */
-    bool refused; /* a thread for slow work */
+    bool is_slow;  /* in this run of the handler */
+    bool refused;  /* a thread for slow work */
+    bool at_hatch; /* its thread has left the polling to others */
     grun_seat seat;
     int64_t deadline_ms; /* the client's */
 
@@ -157,7 +158,8 @@ static void end_work(server_call *call)
     if (!GRUN_MOVE(call->is_slow))
         return;
     grun_seat_leave(&call->calls->seats, &call->seat);
-    grun_poller_take_back(call->calls->poller);
+    if (!call->at_hatch)
+        grun_poller_take_back(call->calls->poller);
     call->public.stop.deadline_ms = call->deadline_ms;
 }
 
@@ -333,15 +335,14 @@ static grun_status handle(server_call *call, grun_error *err)
 }
 
 /* Each request from a hatch is admitted and counted as a call is. It may leave a reply to send. */
-static grun_status serve_hatch(server_call *call, grun_error *err)
+static grun_status answer_at_hatch(server_call *call, grun_error *err)
 {
     grun_hatch *hatch = call->public.hatch;
-    grun_poller *poller = call->calls->poller;
     int64_t until_ms = grun_now_ms() + HATCH_MS;
-    while (grun_now_ms() < until_ms && grun_hatch_answer(hatch, poller, call->reply)) {
+    while (grun_now_ms() < until_ms && grun_hatch_answer(hatch, call->reply)) {
         drop_message(&call->reply);
         grun_admission_clear(&call->admission);
-        call->received = grun_hatch_await(hatch, poller);
+        call->received = grun_hatch_await(hatch);
         if (!call->received)
             break;
         call->arrived_ns = grun_now_ns();
@@ -350,6 +351,18 @@ static grun_status serve_hatch(server_call *call, grun_error *err)
         GRUN_TRY(handle(call, err));
     }
     return GRUN_OK;
+}
+
+static grun_status serve_hatch(server_call *call, grun_error *err)
+{
+    grun_calls *calls = call->calls;
+    if (!grun_hatch_can_answer(call->public.hatch, call->reply))
+        return GRUN_OK;
+    call->at_hatch = ++calls->hatches <= GRUN_MAX_HATCHES && grun_poller_step_aside(calls->poller);
+    grun_status status = call->at_hatch ? answer_at_hatch(call, err) : GRUN_OK;
+    call->at_hatch = false;
+    calls->hatches--;
+    return status;
 }
 
 static void run_handler(server_call *call)

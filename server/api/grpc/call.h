@@ -14,6 +14,7 @@ typedef struct grun_calls {
     size_t service_count;
     grun_poller *poller;
     grun_seats seats;
+    atomic_int hatches; /* that are being served */
 
     pthread_mutex_t lock;
     pthread_cond_t none_left;

@@ -1,17 +1,22 @@
-/* Watching a hatch takes the place of the spin that follows any call. */
+/* A hatch is watched by spinning, as the queue is after any call. */
 #include "server/api/grpc/hatch.h"
 
 #include <string.h>
 
 #include "common/rpc/spin.h"
 
-bool grun_hatch_answer(grun_hatch *hatch, const grun_poller *poller, const grpc_byte_buffer *reply)
+bool grun_hatch_can_answer(const grun_hatch *hatch, const grpc_byte_buffer *reply)
 {
-    const grpc_slice_buffer *slices = &reply->data.raw.slice_buffer;
     uint32_t state = hatch->state;
-    if (slices->length > GRUN_HATCH_ROOM_BYTES || !grun_poller_is_free(poller) ||
-        (state != GRUN_HATCH_ASKED && state != GRUN_HATCH_DOZING))
+    return reply->data.raw.slice_buffer.length <= GRUN_HATCH_ROOM_BYTES &&
+           (state == GRUN_HATCH_ASKED || state == GRUN_HATCH_DOZING);
+}
+
+bool grun_hatch_answer(grun_hatch *hatch, const grpc_byte_buffer *reply)
+{
+    if (!grun_hatch_can_answer(hatch, reply))
         return false;
+    const grpc_slice_buffer *slices = &reply->data.raw.slice_buffer;
     uint8_t *to = hatch->message;
     for (size_t i = 0; i < slices->count; i++)
         to = mempcpy(to, GRPC_SLICE_START_PTR(slices->slices[i]),
@@ -27,11 +32,10 @@ void grun_hatch_decline(grun_hatch *hatch)
         grun_hatch_rouse(hatch, GRUN_HATCH_LEFT);
 }
 
-grpc_byte_buffer *grun_hatch_await(grun_hatch *hatch, grun_poller *poller)
+grpc_byte_buffer *grun_hatch_await(grun_hatch *hatch)
 {
     gpr_timespec end = grun_spin_begin();
-    while (!grun_poller_has_event(poller) && hatch->state == GRUN_HATCH_ANSWERED &&
-           grun_spin_again(end) && hatch->state == GRUN_HATCH_ANSWERED)
+    while (hatch->state == GRUN_HATCH_ANSWERED && grun_spin_again(end))
         continue;
     if (grun_hatch_move(hatch, GRUN_HATCH_ANSWERED, GRUN_HATCH_CLOSED))
         return NULL;

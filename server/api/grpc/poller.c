@@ -10,8 +10,6 @@
 
 #define GLANCE_NS 2000000
 #define GLANCES 8
-/* A look at the queue takes a good part of the shortest run. */
-#define LOOK_NS 50000
 /* How long hand-offs stay prompt after one call has met another. */
 #define COMPANY_NS 250000000
 
@@ -29,7 +27,7 @@ struct grun_poller {
 
     /* These belong to the thread that polls, and to the lock while none does. */
     grpc_event held; /* the next to handle, if it has a tag */
-    int64_t company_until_ns, next_look_ns;
+    int64_t company_until_ns;
 
     size_t thread_count;
     pthread_t threads[];
@@ -47,31 +45,15 @@ static void note_company(grun_poller *poller)
     poller->company_until_ns = grun_now_ns() + COMPANY_NS;
 }
 
-static bool has_event(grun_poller *poller)
+/* Whoever started the slow work still waits for its answer, so any event is another's. */
+static bool glance(grun_poller *poller)
 {
     grpc_event next = poller->held.tag ? poller->held : peek(poller);
     if (next.type != GRPC_OP_COMPLETE)
         return false;
     poller->held = next;
+    note_company(poller);
     return true;
-}
-
-bool grun_poller_has_event(grun_poller *poller)
-{
-    int64_t now_ns = grun_now_ns();
-    if (now_ns < poller->next_look_ns)
-        return poller->held.tag;
-    poller->next_look_ns = now_ns + LOOK_NS;
-    return has_event(poller);
-}
-
-/* Whoever started the slow work still waits for its answer, so any event is another's. */
-static bool glance(grun_poller *poller)
-{
-    bool found = has_event(poller);
-    if (found)
-        note_company(poller);
-    return found;
 }
 
 /* A client that calls in a loop soon comes back. A run in progress has more use for the CPU. */
@@ -192,14 +174,14 @@ grpc_completion_queue *grun_poller_queue(const grun_poller *poller)
     return poller->queue;
 }
 
-bool grun_poller_hand_off(grun_poller *poller)
+static bool hand_off(grun_poller *poller, bool at_once)
 {
     if (!polling)
         return true;
     pthread_mutex_lock(&poller->lock);
     bool has_follower = poller->thread_count > poller->slow + 1 || add_thread(poller);
     int64_t now_ns = grun_now_ns();
-    bool is_prompt = now_ns < poller->company_until_ns;
+    bool is_prompt = at_once || now_ns < poller->company_until_ns;
     bool wakes = has_follower && (is_prompt || !poller->watched);
     if (has_follower) {
         polling = false;
@@ -216,6 +198,16 @@ bool grun_poller_hand_off(grun_poller *poller)
     return has_follower;
 }
 
+bool grun_poller_hand_off(grun_poller *poller)
+{
+    return hand_off(poller, false);
+}
+
+bool grun_poller_step_aside(grun_poller *poller)
+{
+    return hand_off(poller, true);
+}
+
 void grun_poller_take_back(grun_poller *poller)
 {
     if (!GRUN_MOVE(working))
@@ -227,12 +219,6 @@ void grun_poller_take_back(grun_poller *poller)
     pthread_mutex_unlock(&poller->lock);
     if (polling)
         glance(poller);
-}
-
-bool grun_poller_is_free(const grun_poller *poller)
-{
-    return polling && !poller->held.tag && !poller->working &&
-           grun_now_ns() >= poller->company_until_ns;
 }
 
 void grun_poller_note_call(grun_poller *poller)

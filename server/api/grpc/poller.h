@@ -34,16 +34,12 @@ grpc_completion_queue *grun_poller_queue(const grun_poller *poller);
  * had. Repeating it is cheap. */
 bool grun_poller_hand_off(grun_poller *poller);
 
+/* The same, and the other thread polls at once. */
+bool grun_poller_step_aside(grun_poller *poller);
+
 /* For a handler whose slow work is done, before it answers: polls again, if no other thread does.
  */
 void grun_poller_take_back(grun_poller *poller);
-
-/* For a handler: whether its thread polls, and has no other call to think of. */
-bool grun_poller_is_free(const grun_poller *poller);
-
-/* For a handler on the thread that polls: whether an event is waiting for it to return. It may take
- * 50 microseconds to notice one. */
-bool grun_poller_has_event(grun_poller *poller);
 
 /* For the handler of a call's first event. */
 void grun_poller_note_call(grun_poller *poller);

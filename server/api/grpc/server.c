@@ -9,6 +9,7 @@
 #include "common/thread.h"
 #include "server/api/grpc/call.h"
 #include "server/api/grpc/channel.h"
+#include "server/api/grpc/hatch.h"
 #include "server/api/grpc/locks.h"
 #include "server/api/log.h"
 #include "server/runtime/steward.h"
@@ -109,7 +110,8 @@ grun_status grun_server_new(const grun_service *services, size_t service_count,
     grun_steward_set_patrol(grun_waiters_patrol, &server->calls.waiters);
     server->calls.services = services;
     server->calls.service_count = service_count;
-    size_t threads = (size_t)options->most_slow_calls + GRUN_MAX_STANDING + SPARE_THREADS;
+    size_t threads =
+        (size_t)options->most_slow_calls + GRUN_MAX_STANDING + GRUN_MAX_HATCHES + SPARE_THREADS;
     GRUN_TRY(grun_poller_new(threads, &server->calls.poller, err));
     GRUN_TRY(choose_arguments(options, &server->arguments, err));
     GRUN_TRY(add_quota(server, err));

@@ -147,7 +147,26 @@ def churn(session, client, seed, runs):
         assert plus.tobytes() == column.tobytes() == (x + 1).tobytes()
 
 
-@pytest.mark.parametrize("threads", [1, 3])
+def test_a_hatch_is_answered_during_another_run(lone):
+    with v1.Graph().as_default() as graph:
+        v1.identity(v1.while_loop(lambda x: x > 0, lambda x: x + 1, [1.0]), "never")
+    with (
+        principals.Principal(lone, "alice") as alice,
+        graphrun.connect(lone.address, token=principals.TOKENS["bob"]) as bob,
+        bob.load(graph.as_graph_def().SerializeToString()) as endless,
+    ):
+        running = endless.run_async("never")
+        session, hatch, answers = alice.open(), Hatch(alice), 0
+        for _ in tries():
+            hatch = hatch if hatch.is_fresh() else Hatch(alice)
+            answers += not replies(hatch.start(alice, session, 1))
+            if answers == 20:
+                break
+        assert hatch.answer() == 2 and not running.done()
+        running.cancel()
+
+
+@pytest.mark.parametrize("threads", [1, 3, 12])
 def test_quick_runs_among_other_calls(graphrund, threads):
     with (
         graphrun.connect(graphrund.address) as client,

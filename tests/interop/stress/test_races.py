@@ -17,6 +17,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import graphrun
 import small_models
 from daemons import BUILD
 from faults import NoMemory
@@ -76,7 +77,7 @@ class World:
     numbers = itertools.count(2)
 
     def __init__(self, daemon, token, models, root):
-        self.token, self.models, self.root = token, models, root
+        self.address, self.token, self.models, self.root = daemon.address, token, models, root
         self.wants = {name: model.want(ROWS) for name, model in models.items()}
         self.counts = []
         with Caller(daemon, token) as caller:
@@ -105,6 +106,18 @@ def run(world, caller, rng):
     x = np.arange(rng.randint(1, 100), dtype=np.float32)
     with allowing(*GONE):
         assert (caller.run(world.session, "square", {"x": x}) == (x + 1) ** 2).all()
+
+
+def run_through_a_hatch(world, caller, rng):
+    try:
+        with (
+            graphrun.connect(world.address, token=world.token) as client,
+            client.load(ARITHMETIC.SerializeToString()) as session,
+        ):
+            for x in range(rng.randint(50, 300)):
+                assert session.run("plus", {"x": np.float32(x)}) == x + 1
+    except graphrun.ResourceExhaustedError as error:
+        raise NoMemory from error
 
 
 def multiply_on_the_pool(world, caller, rng):
@@ -259,7 +272,7 @@ WEIGHTS_OF_ACTIONS = {
     **dict.fromkeys([run, feed_handle, count, ask_changing_model], 4),
     **dict.fromkeys([multiply_on_the_pool, extend, run_in_parts, release, save], 2),
     **dict.fromkeys([give_up, describe, close, lose_lease, expire, use_tensorflow_session], 1),
-    **dict.fromkeys([load, add_version, reload, watch], 1),
+    **dict.fromkeys([load, add_version, reload, watch, run_through_a_hatch], 1),
 }
 
 
