@@ -45,6 +45,8 @@ def values(fed: Fed) -> NDArray[Any]:
 class Case:
     """An input that is not Fed is a constant, or None if it is left out."""
 
+    opset = 21
+
     def __init__(self, title: str, *inputs: object, outputs: int = 1, **attributes: Any) -> None:
         self.title, self.op = title, title.split(maxsplit=1)[0]
         self.inputs, self.attributes = inputs, attributes
@@ -67,9 +69,13 @@ class Case:
         node = helper.make_node(self.op, names, self.outputs, **self.attributes)
         outputs = [onnx.ValueInfoProto(name=name) for name in self.outputs]
         graph = helper.make_graph([node], self.op, inputs, outputs, constants)
-        opsets = [helper.make_opsetid("", 21)]
+        opsets = [helper.make_opsetid("", self.opset)]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
         return onnx.shape_inference.infer_shapes(model)
+
+
+class Recent(Case):
+    opset = 24
 
 
 f32 = np.float32
@@ -302,7 +308,32 @@ def networks(n: int, c: int, h: int, w: int) -> Iterator[Case]:
     yield Case("DFT", Fed((n * c, w * 4, 1)), None, 1)
 
 
+def transformers(n: int, c: int, h: int, w: int) -> Iterator[Case]:
+    heads, length = n // 2 * 2, w * 4
+    q, k, v = (Fed((1, heads, length, c), low=-1, high=1, seed=seed) for seed in range(3))
+    yield Recent("Attention", q, k, v)
+    yield Recent("Attention causal", q, k, v, is_causal=1)
+    yield Recent("Attention masked", q, k, v, Fed((length, length), "bool", high=0.9))
+    cache = Fed((n, heads // 2, length * 2, c), low=-1, high=1)
+    yield Recent("Attention of a step", Fed((n, heads, 1, c)), cache, cache._replace(seed=1))
+    angles = Fed((n, length, c // 2))
+    yield Recent("RotaryEmbedding", Fed((n, heads, length, c // 2 * 2)), angles, angles)
+    yield Recent("RMSNormalization", Fed((n, c, h, w)), np.ones(w, f32))
+    yield Recent("Swish", Fed((n, c, h, w)))
+
+
+def quantised(n: int, c: int, h: int, w: int) -> Iterator[Case]:
+    """Powers of two keep every scaling exact."""
+    x, coding = Fed((n, c, h, w), "uint8", 0, 256), (f32(1 / 32), np.uint8(128))
+    weights, result = (f32(1 / 64), np.int8(0)), (f32(1), np.uint8(128))
+    matrix = values(Fed((w, w), "int8", -64, 64))
+    yield Case("QLinearMatMul", x, *coding, matrix, *weights, *result)
+    for name, shape, groups in ("3x3", (c, c, 3, 3), 1), ("depthwise", (c, 1, 3, 3), c):
+        filters = values(Fed(shape, "int8", -64, 64))
+        yield Case(f"QLinearConv {name}", x, *coding, filters, *weights, *result, group=groups)
+
+
 def cases(size: str) -> Iterator[Case]:
     families = functions, arithmetic, casts, along_axes, norms, moves, indexing, images, networks
-    for family in families:
+    for family in *families, transformers, quantised:
         yield from family(*SIZES[size])

@@ -26,13 +26,16 @@ static grun_status infer(grun_infer *op, grun_error *err)
     for (int i = 0; i < INPUTS; i++) {
         const grun_shape *shape = &op->in[i].shape;
         GRUN_TRY(grun_fact_expect_dtype(&op->in[i], "each operand", GRUN_F32, err));
-        if (shape->rank != RANK || shape->dims[SIZE] % 2 ||
-            shape->dims[SIZE] != op->in->shape.dims[SIZE])
+        if (shape->rank != RANK || op->in->shape.dims[SIZE] % 2 ||
+            shape->dims[SIZE] != op->in[i > 0].shape.dims[SIZE] ||
+            (shape->dims[SIZE] != op->in->shape.dims[SIZE] &&
+             shape->dims[SIZE] != op->in->shape.dims[SIZE] / 2))
             return grun_invalid(err, "shape %s does not hold heads of the one even size",
                                 grun_shape_text(shape).text);
         grun_shape seen = *shape;
         for (int axis = 0; axis < RANK; axis++)
             seen.dims[axis] = shape->dims[own_axis(op->attrs, i, axis)];
+        seen.dims[SIZE] = op->in->shape.dims[SIZE];
         GRUN_TRY(grun_shape_broadcast(&all, &seen, &all, err));
     }
     op->out[0] = grun_fact_of(GRUN_F32, all);
@@ -41,7 +44,7 @@ static grun_status infer(grun_infer *op, grun_error *err)
 
 typedef struct params {
     const grun_rotating *code;
-    size_t dims[RANK], strides[INPUTS][SIZE], grain;
+    size_t dims[RANK], strides[INPUTS][SIZE], later, grain;
 } params;
 
 static void rotate_heads(void *context, size_t begin, size_t end, int thread)
@@ -58,7 +61,7 @@ static void rotate_heads(void *context, size_t begin, size_t end, int thread)
         for (size_t row = 0; row < p->dims[LENGTH]; row++, to += p->dims[SIZE])
             p->code->row(to, in[0] + row * p->strides[0][LENGTH],
                          in[1] + row * p->strides[1][LENGTH], in[2] + row * p->strides[2][LENGTH],
-                         p->dims[SIZE] / 2);
+                         p->dims[SIZE] / 2, p->later);
     }
 }
 
@@ -87,6 +90,7 @@ static grun_status prepare(grun_prepare *op, grun_error *err)
                 p->strides[i][axis] = (size_t)grun_shape_span(shape, own + 1, RANK);
         }
     }
+    p->later = (size_t)op->in[1].shape.dims[SIZE] - p->dims[SIZE] / 2;
     p->grain = grun_grain(p->dims[LENGTH] * p->dims[SIZE]);
     op->kernel = kernel;
     return GRUN_OK;

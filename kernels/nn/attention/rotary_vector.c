@@ -2,7 +2,8 @@
 #include "kernels/nn/attention/rotary.h"
 #include "kernels/simd/vector.h"
 
-static void row(float *to, const float *x, const float *cosines, const float *sines, size_t half)
+static void row(float *to, const float *x, const float *cosines, const float *sines, size_t half,
+                size_t later)
 {
     GRUN_EACH_VECTOR(i, lanes, half, {
         size_t j = half + i;
@@ -10,8 +11,8 @@ static void row(float *to, const float *x, const float *cosines, const float *si
         grun_vf32 b = grun_vload_some(x + j, lanes);
         grun_vf32 first =
             a * grun_vload_some(cosines + i, lanes) - b * grun_vload_some(sines + i, lanes);
-        grun_vf32 second =
-            b * grun_vload_some(cosines + j, lanes) + a * grun_vload_some(sines + j, lanes);
+        grun_vf32 second = b * grun_vload_some(cosines + later + i, lanes) +
+                           a * grun_vload_some(sines + later + i, lanes);
         grun_vstore_some(to + i, first, lanes);
         grun_vstore_some(to + j, second, lanes);
     });

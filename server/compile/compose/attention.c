@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "kernels/nn/attention/rotary.h"
 #include "kernels/nn/nn.h"
 #include "server/compile/compose/arithmetic.h"
 #include "server/compile/compose/compose.h"
@@ -107,9 +108,20 @@ grun_value *grun_ir_attention_window(grun_ir *ir, grun_value *scores, grun_value
     return late_enough ? GRUN_EMIT(ir, bit_and, late_enough, early_enough) : early_enough;
 }
 
+/* Negative if it is unknown. */
+static int64_t head_size(const grun_value *heads)
+{
+    return heads->fact.shape.rank == 4 ? heads->fact.shape.dims[3] : GRUN_UNKNOWN_DIM;
+}
+
 grun_value *grun_ir_rotate_pairs(grun_ir *ir, grun_value *x, grun_value *cos, grun_value *sin,
                                  bool interleaved)
 {
+    if (!interleaved && x->fact.dtype == GRUN_F32 && head_size(cos) > 0 &&
+        head_size(sin) == head_size(cos) && head_size(x) == 2 * head_size(cos)) {
+        grun_value *y = GRUN_EMIT_WITH(ir, rotary, &(grun_rotary_attrs){ 0 }, x, cos, sin);
+        return GRUN_EMIT(ir, reshape, y, grun_ir_dims(ir, x));
+    }
     /* The two members of a pair get an axis of their own. */
     grun_value *axis = grun_ir_int(ir, interleaved ? 4 : 3), *two = GRUN_INTS(ir, 2);
     grun_value *dims = grun_ir_dims(ir, x), *pairs = grun_ir_extent(ir, cos, 3);
