@@ -7,8 +7,8 @@
  * An op whose output shapes depend on its data, or which acts on the server, has `run` in place of
  * `prepare`, and allocates its own outputs.
  *
- * Attributes are a plain struct without padding, since its bytes are compared. No op but Cast does
- * arithmetic on float16 or bfloat16: see GRUN_OP_WIDENS. */
+ * Attributes are a plain struct without padding, since its bytes are compared. Few ops do
+ * arithmetic on float16 or bfloat16 themselves: see GRUN_OP_WIDENS. */
 #pragma once
 
 #include "common/stop.h"
@@ -93,7 +93,8 @@ enum {
      */
     GRUN_OP_MOVES = 1 << 2,
     /* Does arithmetic. `infer` accepts float16 and bfloat16, but the compiler casts those inputs to
-     * float32 and the results back, so `prepare` never sees them. */
+     * float32 and the results back, so `prepare` never sees them. The exception is an
+     * elementwise op that has a loop for the type. */
     GRUN_OP_WIDENS = 1 << 3,
     /* Reads no elements but those of value inputs: given those and known shapes, `infer` supplies
      * the output's data. Needs only `infer`. */

@@ -7,7 +7,8 @@
 #define QUICK_NS (GRUN_SPIN_US * 1000)
 /* Beside a longer run, a call costs nothing to speak of. */
 #define LONGEST_RUN_NS 8000000
-#define EAGER_RUNS_TO_OPEN 32
+/* Opening a hatch costs about as much as it saves in so many runs. */
+#define EAGER_RUNS_TO_OPEN 10
 
 /* The daemon ends a tray after two seconds without use. */
 #define IDLE_NS 1000000000

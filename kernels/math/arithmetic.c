@@ -6,30 +6,40 @@
 /* Unsigned arithmetic wraps, and its low bits are those of the signed result. */
 #define WRAP(a) ((uint64_t)(a))
 
+/* The loops for float32 and float16. The latter saves the three passes of the casts round it. */
+#define VECTOR_ARITHMETIC(id, result)                                 \
+    GRUN_VECTOR_BINARY(id##_f32, result)                              \
+    GRUN_VECTOR_LOOP(id##_f16, {                                      \
+        grun_vf32 a = grun_vload_f16((const uint16_t *)x + i, lanes); \
+        grun_vf32 b = grun_vload_f16((const uint16_t *)y + i, lanes); \
+        grun_vstore_f16((uint16_t *)out + i, result, lanes);          \
+    })
+#define ON_NUMBERS(id) GRUN_ON_REALS(id), GRUN_ON(F16, id##_f16)
+
 GRUN_FOR_INTEGERS(GRUN_BINARY, add, WRAP(a) + WRAP(b))
-GRUN_VECTOR_BINARY(add_f32, a + b)
+VECTOR_ARITHMETIC(add, a + b)
 GRUN_BINARY(add_f64, double, a + b)
-GRUN_ELEMENTWISE(add, "Add", 2, GRUN_OP_WIDENS, GRUN_ON_REALS(add));
+GRUN_ELEMENTWISE(add, "Add", 2, GRUN_OP_WIDENS, ON_NUMBERS(add));
 
 GRUN_FOR_INTEGERS(GRUN_BINARY, sub, WRAP(a) - WRAP(b))
-GRUN_VECTOR_BINARY(sub_f32, a - b)
+VECTOR_ARITHMETIC(sub, a - b)
 GRUN_BINARY(sub_f64, double, a - b)
-GRUN_ELEMENTWISE(sub, "Sub", 2, GRUN_OP_WIDENS, GRUN_ON_REALS(sub));
+GRUN_ELEMENTWISE(sub, "Sub", 2, GRUN_OP_WIDENS, ON_NUMBERS(sub));
 
 GRUN_FOR_INTEGERS(GRUN_BINARY, mul, WRAP(a) * WRAP(b))
-GRUN_VECTOR_BINARY(mul_f32, (a * b))
+VECTOR_ARITHMETIC(mul, (a * b))
 GRUN_BINARY(mul_f64, double, (a * b))
-GRUN_ELEMENTWISE(mul, "Mul", 2, GRUN_OP_WIDENS, GRUN_ON_REALS(mul));
+GRUN_ELEMENTWISE(mul, "Mul", 2, GRUN_OP_WIDENS, ON_NUMBERS(mul));
 
 GRUN_FOR_INTEGERS(GRUN_BINARY, min, GRUN_MIN(a, b))
-GRUN_VECTOR_BINARY(min_f32, grun_vmin(a, b))
+VECTOR_ARITHMETIC(min, grun_vmin(a, b))
 GRUN_BINARY(min_f64, double, b < a || isnan(b) ? b : a)
-GRUN_ELEMENTWISE(min, "Min", 2, GRUN_OP_WIDENS, GRUN_ON_REALS(min));
+GRUN_ELEMENTWISE(min, "Min", 2, GRUN_OP_WIDENS, ON_NUMBERS(min));
 
 GRUN_FOR_INTEGERS(GRUN_BINARY, max, GRUN_MAX(a, b))
-GRUN_VECTOR_BINARY(max_f32, grun_vmax(a, b))
+VECTOR_ARITHMETIC(max, grun_vmax(a, b))
 GRUN_BINARY(max_f64, double, b > a || isnan(b) ? b : a)
-GRUN_ELEMENTWISE(max, "Max", 2, GRUN_OP_WIDENS, GRUN_ON_REALS(max));
+GRUN_ELEMENTWISE(max, "Max", 2, GRUN_OP_WIDENS, ON_NUMBERS(max));
 
 #define PAIRED(name, result)                                    \
     GRUN_VECTOR_LOOP(name, {                                    \
@@ -114,9 +124,9 @@ static bool divide_narrowly(grun_loop *narrow, grun_loop *wide, int64_t *out, co
 
 SIGNED_DIVISION(div, QUOTIENT(a, b))
 GRUN_FOR_UNSIGNED(GRUN_PARTIAL, div, b != 0, TRUNCATED(a, b))
-GRUN_VECTOR_BINARY(div_f32, a / b)
+VECTOR_ARITHMETIC(div, a / b)
 GRUN_BINARY(div_f64, double, a / b)
-GRUN_ELEMENTWISE(div, "Div", 2, GRUN_OP_WIDENS, GRUN_ON_REALS(div), DIVIDES);
+GRUN_ELEMENTWISE(div, "Div", 2, GRUN_OP_WIDENS, ON_NUMBERS(div), DIVIDES);
 
 SIGNED_DIVISION(floor_div, QUOTIENT(a, b) - ROUNDED_UP(REMAINDER(a, b), b))
 GRUN_FOR_UNSIGNED(GRUN_PARTIAL, floor_div, b != 0, TRUNCATED(a, b))

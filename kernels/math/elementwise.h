@@ -55,7 +55,10 @@ extern const grun_op grun_op_cast;
  * round(x / scale) + zero, for a float32 x. The second is (x - zero) * scale, for a uint8 x. */
 extern const grun_op grun_op_to_bytes, grun_op_from_bytes;
 
-/* Whether an op with `elementwise` set may join a fused map when its last input is of `dtype`.
+/* Whether an op with `elementwise` set has a loop for operands of that very type. */
+bool grun_elementwise_takes(const grun_op *op, grun_dtype dtype);
+
+/* Whether it may join a fused map when its last input is of `dtype`.
  * Those that can fail on their data may not, so that the error names its own node. */
 bool grun_elementwise_fusable(const grun_op *op, grun_dtype dtype);
 

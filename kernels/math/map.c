@@ -309,6 +309,11 @@ grun_status grun_elementwise_prepare(grun_prepare *op, grun_error *err)
     return prepare(op, &(grun_map_instruction){ op->op, op->out[0].dtype, { 0, 1, 2 } }, 1, err);
 }
 
+bool grun_elementwise_takes(const grun_op *op, grun_dtype dtype)
+{
+    return find_loop(op, dtype, dtype);
+}
+
 bool grun_elementwise_fusable(const grun_op *op, grun_dtype dtype)
 {
     return !(op->elementwise->failure && grun_dtype_is_integer(dtype));

@@ -209,7 +209,8 @@ static bool needs_widening(const grun_ir_call *call)
 {
     for (int i = 0; call->op->traits & GRUN_OP_WIDENS && i < call->inputs; i++)
         if (grun_dtype_is_half(call->in[i]->fact.dtype))
-            return true;
+            return !call->op->elementwise ||
+                   !grun_elementwise_takes(call->op, call->in[i]->fact.dtype);
     return false;
 }
 

@@ -6,16 +6,22 @@
  * the logarithm of a probability near 1 keeps its digits. */
 #include "kernels/math/elementwise.h"
 #include "kernels/math/reduce.h"
+#include "server/compile/compose/arithmetic.h"
+#include "server/compile/compose/compose.h"
 #include "server/compile/passes/passes.h"
 
-/* Looks through the rounding of a float32 to a half float and back. */
+static bool is_narrow_float(const grun_value *value)
+{
+    return value->fact.dtype == GRUN_F32 || grun_dtype_is_half(value->fact.dtype);
+}
+
+/* Looks through casts between float32 and the half floats. */
 static grun_value *unrounded(grun_value *value)
 {
-    const grun_ir_node *up = grun_made_by(value, &grun_op_cast);
-    const grun_ir_node *down = up ? grun_made_by(up->in[0], &grun_op_cast) : NULL;
-    bool is_rounding = down && grun_dtype_is_half(up->in[0]->fact.dtype) &&
-                       down->in[0]->fact.dtype == value->fact.dtype;
-    return is_rounding ? down->in[0] : value;
+    while (is_narrow_float(value) && grun_made_by(value, &grun_op_cast) &&
+           is_narrow_float(value->producer->in[0]))
+        value = value->producer->in[0];
+    return value;
 }
 
 static const grun_ir_node *made_by(grun_value *value, const grun_op *op)
@@ -45,11 +51,12 @@ static grun_value *fuse(grun_ir *ir, const grun_ir_node *node)
     const grun_ir_node *shift = power ? made_by(power->in[0], &grun_op_sub) : NULL;
     const grun_ir_node *peak =
         shift ? reduction(shift->in[1], &grun_op_reduce_max, &peak_axis) : NULL;
-    if (!peak || peak_axis != axis || peak->in[0] != shift->in[0] ||
+    if (!peak || peak_axis != axis || unrounded(peak->in[0]) != unrounded(shift->in[0]) ||
         unrounded(node->in[0]) != (logarithm ? shift : power)->out)
         return NULL;
-    return GRUN_EMIT_OP(ir, logarithm ? &grun_op_log_softmax : &grun_op_softmax, NULL, 0,
-                        shift->in[0], grun_ir_int(ir, axis));
+    grun_value *y = GRUN_EMIT_OP(ir, logarithm ? &grun_op_log_softmax : &grun_op_softmax, NULL, 0,
+                                 grun_ir_widen(ir, shift->in[0]), grun_ir_int(ir, axis));
+    return grun_ir_cast_like(ir, y, node->out);
 }
 
 void grun_fuse_softmax(grun_ir *ir)

@@ -15,8 +15,11 @@ static grun_value *combined(grun_onnx_call *op)
     return total;
 }
 
+/* Half floats are rounded only once, which for two inputs the op itself sees to. */
 static grun_value *variadic(grun_onnx_call *op)
 {
+    if (op->inputs == 2 && op->in[0]->fact.dtype == op->in[1]->fact.dtype)
+        return GRUN_EMIT_OP(op->ir, op->row->core, NULL, 0, op->in[0], op->in[1]);
     return grun_ir_cast_like(op->ir, combined(op), op->in[0]);
 }
 
