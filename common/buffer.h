@@ -17,6 +17,11 @@ struct grun_buffer {
     void (*on_free)(grun_buffer *buffer, void *context);
     void *context;
     uint64_t paged_serial; /* that it had when it was last paged out, or 0; see paging.h */
+
+    /* If it holds a tensor that has room to grow (kernels/array/room.h): 1 + that axis, and how
+     * many places along it have been written or claimed. The rest may yet be written. */
+    int room_axis;
+    _Atomic int64_t room_taken;
 };
 
 /* Uninitialised bytes with one reference, or NULL if memory is refused. */

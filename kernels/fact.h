@@ -12,6 +12,7 @@ typedef struct grun_fact {
     const void *data;    /* the elements, or NULL; if set, the shape is known */
     uint64_t unknown;    /* bit i: element i of `data` is a stand-in for one that is not known */
     grun_buffer *buffer; /* borrowed; holds `data` if the value is a constant */
+    int room_axis;       /* while planning, for the ops that can take it: as in grun_buffer */
 } grun_fact;
 
 static inline grun_fact grun_fact_of(grun_dtype dtype, grun_shape shape)

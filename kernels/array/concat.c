@@ -1,6 +1,7 @@
 /* Joining tensors along an axis, and splitting them again. */
 #include "kernels/array/copy.h"
 #include "kernels/array/operands.h"
+#include "kernels/array/room.h"
 
 static grun_status infer_concat(grun_infer *op, grun_error *err)
 {
@@ -40,9 +41,11 @@ static grun_status prepare_concat(grun_prepare *op, grun_error *err)
     int axis;
     GRUN_TRY(grun_fact_axis(&op->in[0], op->out[0].shape.rank, &axis, err));
     int64_t start = 0;
+    grun_shape whole = grun_room_shape(op->out);
     for (int i = 1; i < op->inputs; i++) {
-        grun_region to = grun_region_out(0, &op->out[0].shape);
-        grun_region from = grun_region_in(i, &op->in[i].shape);
+        grun_shape part = grun_room_shape(&op->in[i]);
+        grun_region to = grun_region_out(0, &whole), from = grun_region_in(i, &part);
+        memcpy(from.dims, op->in[i].shape.dims, (size_t)from.rank * sizeof *from.dims);
         grun_region_narrow(&to, axis, start, from.dims[axis], 1);
         GRUN_TRY(grun_prepare_copy(op, &to, &from, err));
         start += from.dims[axis];

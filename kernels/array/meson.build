@@ -10,6 +10,7 @@ kernel_sources += files(
   'pad.c',
   'places.c',
   'reorder.c',
+  'room.c',
   'shape.c',
   'slice.c',
 )

@@ -47,6 +47,7 @@ engine_sources += files(
   'passes/variables.c',
   'planning/cache.c',
   'planning/cuts.c',
+  'planning/growth.c',
   'planning/joins.c',
   'planning/pieces.c',
   'planning/placement.c',

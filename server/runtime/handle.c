@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/array/room.h"
 #include "server/runtime/durable/vault.h"
 #include "server/runtime/registry.h"
 
@@ -47,13 +48,27 @@ grun_status grun_handle_keep(grun_runtime *runtime, grun_principal principal,
     return keep(runtime, principal, value, lifetime, NULL, out, err);
 }
 
-grun_status grun_handle_read(grun_runtime *runtime, grun_principal principal, const char *id,
-                             grun_caller caller, grun_tensor *out, grun_error *err)
+grun_status grun_handle_read_with_room(grun_runtime *runtime, grun_principal principal,
+                                       const char *id, grun_caller caller, grun_tensor *out,
+                                       grun_error *err)
 {
     grun_status status = grun_registry_get(runtime, principal, &handle_kind, id, out, err);
     if (status == GRUN_OK || !grun_vault_has(grun_runtime_vault(runtime), principal, id))
         return status;
     return grun_vault_read(grun_runtime_vault(runtime), principal, id, caller, out, err);
+}
+
+grun_status grun_handle_read(grun_runtime *runtime, grun_principal principal, const char *id,
+                             grun_caller caller, grun_tensor *out, grun_error *err)
+{
+    GRUN_SCOPED(grun_tensor) value = { 0 };
+    GRUN_TRY(grun_handle_read_with_room(runtime, principal, id, caller, &value, err));
+    if (grun_room_axis(&value)) {
+        GRUN_TRY(grun_caller_warn(caller, err));
+        GRUN_TRY(grun_room_close(&value, err));
+    }
+    *out = GRUN_MOVE(value);
+    return GRUN_OK;
 }
 
 grun_status grun_handle_release(grun_runtime *runtime, grun_principal principal, const char *id,

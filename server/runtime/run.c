@@ -248,6 +248,7 @@ static grun_status call_function(void *context, const char *function, const grun
     grun_run run = *outer->run;
     run.function = function;
     run.carry = (grun_carry){ 0 };
+    run.keeps = NULL;
     run.feeds = feeds;
     run.feed_count = (size_t)args->inputs;
     run.fetch_count = (size_t)args->outputs;

@@ -25,6 +25,9 @@ typedef struct grun_run {
     const char *const *fetches; /* spelt as for grun_request */
     size_t fetch_count;
     const char *function; /* likewise */
+    /* If set, says which results will only be kept. Those and the feeds may then have room
+     * (kernels/array/room.h). Only for a session's own run, and not a batch, a step or a part. */
+    const bool *keeps;
     grun_carry carry;
     grun_temporary temporary;
     bool ignores_declared_shapes; /* as for grun_request */

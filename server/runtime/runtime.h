@@ -67,10 +67,16 @@ GRUN_MUST_CHECK grun_status grun_handle_keep(grun_runtime *runtime, grun_princip
                                              grun_id *out, grun_error *err);
 
 /* Gives a new reference, which outlasts the handle. An unknown or stale id is GRUN_NOT_FOUND.
- * Only a durable handle ever makes the caller wait. */
+ * Only a durable handle, or a cache that must be copied to be dense, makes the caller wait. */
 GRUN_MUST_CHECK grun_status grun_handle_read(grun_runtime *runtime, grun_principal principal,
                                              const char *id, grun_caller caller, grun_tensor *out,
                                              grun_error *err);
+/* The same as it lies, for a run that has `keeps`. */
+GRUN_MUST_CHECK grun_status grun_handle_read_with_room(grun_runtime *runtime,
+                                                       grun_principal principal, const char *id,
+                                                       grun_caller caller, grun_tensor *out,
+                                                       grun_error *err);
+
 GRUN_MUST_CHECK grun_status grun_handle_release(grun_runtime *runtime, grun_principal principal,
                                                 const char *id, grun_caller caller,
                                                 grun_error *err);

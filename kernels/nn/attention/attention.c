@@ -8,6 +8,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "kernels/array/room.h"
 #include "kernels/nn/gemm/gemm.h"
 #include "kernels/pool.h"
 
@@ -350,10 +351,10 @@ static grun_status kernel(const grun_args *args, grun_error *err)
 /* ---- Planning */
 
 /* With no view, the axes are the tensor's own. */
-static layout layout_of(const grun_shape *shape, const grun_matrix_view *view)
+static layout layout_of(const grun_fact *fact, const grun_matrix_view *view)
 {
     layout made = { 0 };
-    grun_shape cut = *shape;
+    grun_shape cut = fact->shape, storage = grun_room_shape(fact), *shape = &storage;
     if (view && view->length) {
         made.start =
             (size_t)(view->first * grun_shape_span(shape, view->cut_axis + 1, shape->rank));
@@ -440,10 +441,10 @@ static grun_status prepare(grun_prepare *op, grun_error *err)
     if (!p->keys)
         return GRUN_OK;
     for (int i = 0; i < op->inputs; i++)
-        p->layouts[i] = layout_of(&op->in[i].shape, i <= GRUN_VALUES ? &attrs->views[i] : NULL);
+        p->layouts[i] = layout_of(&op->in[i], i <= GRUN_VALUES ? &attrs->views[i] : NULL);
     for (int i = 0; i <= GRUN_VALUES; i++)
         p->layouts[i].sharers = (size_t)all.sharers[i];
-    p->layouts[RESULT] = layout_of(&op->out[0].shape, &attrs->result);
+    p->layouts[RESULT] = layout_of(op->out, &attrs->result);
     size_t threads = (size_t)grun_pool_threads();
     plan_blocks(p);
     plan_items(p, threads);

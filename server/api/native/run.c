@@ -7,23 +7,19 @@
 #include "server/runtime/principals/access.h"
 #include "server/runtime/served.h"
 
-/* A place in the reply's tree that awaits the result of a fetch. */
-typedef struct leaf {
-    Graphrun__Result *result;
-    bool keep;
-} leaf;
-
 typedef struct run {
     grun_call *call;
     grun_arena *arena;
     grun_lifetime lifetime;
     grun_tray tray;
+    bool is_plain; /* no pipeline or partial run, so a cache may keep its room */
     grun_feed *feeds;
     size_t feed_count;
 
     /* One of each for every fetch. */
     GRUN_VEC(const char *) names;
-    GRUN_VEC(leaf) leaves;
+    GRUN_VEC(Graphrun__Result *) leaves; /* the places in the reply's tree */
+    GRUN_VEC(bool) keeps;
     grun_tensor *values;
     grun_trace trace;
 
@@ -55,6 +51,7 @@ static void run_clear(run *r)
     grun_map_clear(&r->sent);
     grun_free(r->names.items);
     grun_free(r->leaves.items);
+    grun_free(r->keeps.items);
 }
 
 /* ---- Feeds */
@@ -62,8 +59,8 @@ static void run_clear(run *r)
 static grun_status read_feed(run *r, const Graphrun__Feed *feed, grun_tensor *out, grun_error *err)
 {
     if (feed->value_case == GRAPHRUN__FEED__VALUE_HANDLE)
-        return grun_handle_read(r->call->context, r->call->principal, feed->handle,
-                                grun_caller_of(r->call), out, err);
+        return (r->is_plain ? grun_handle_read_with_room : grun_handle_read)(
+            r->call->context, r->call->principal, feed->handle, grun_caller_of(r->call), out, err);
     if (feed->value_case != GRAPHRUN__FEED__VALUE_TENSOR)
         return grun_invalid(err, "it has neither a tensor nor a handle");
     if (feed->consume)
@@ -124,9 +121,11 @@ static grun_status mirror_dict(run *r, const Graphrun__Fetch__Dict *fetch, int d
     return GRUN_OK;
 }
 
-static grun_status add_leaf(run *r, const char *name, leaf place, grun_error *err)
+static grun_status add_leaf(run *r, const char *name, Graphrun__Result *place, bool is_kept,
+                            grun_error *err)
 {
     GRUN_TRY(GRUN_PUSH(&r->leaves, place, err));
+    GRUN_TRY(GRUN_PUSH(&r->keeps, is_kept, err));
     return GRUN_PUSH(&r->names, name, err);
 }
 
@@ -141,9 +140,9 @@ static grun_status mirror(run *r, const Graphrun__Fetch *fetch, int depth, Graph
     if (!result)
         return grun_no_memory(err, "the fetches");
     if (fetch->kind_case == GRAPHRUN__FETCH__KIND_NAME)
-        return add_leaf(r, fetch->name, (leaf){ result }, err);
+        return add_leaf(r, fetch->name, result, false, err);
     if (fetch->kind_case == GRAPHRUN__FETCH__KIND_KEEP)
-        return add_leaf(r, fetch->keep, (leaf){ result, .keep = true }, err);
+        return add_leaf(r, fetch->keep, result, true, err);
 
     if (depth == GRUN_MAX_FETCH_DEPTH)
         return grun_invalid(err, "the fetches are nested too deeply: the limit is %d levels",
@@ -211,16 +210,18 @@ static grun_status index_tensor(run *r, const grun_tensor *value, uint32_t *out,
     return GRUN_OK;
 }
 
-static grun_status fill_leaf(run *r, leaf place, const grun_tensor *value, grun_error *err)
+static grun_status fill_leaf(run *r, size_t i, grun_error *err)
 {
     static const Graphrun__Result__Op op = GRAPHRUN__RESULT__OP__INIT;
-    Graphrun__Result *result = place.result;
+    Graphrun__Result *result = r->leaves.items[i];
+    const grun_tensor *value = &r->values[i];
     if (value->dtype == GRUN_NO_DTYPE) {
         result->kind_case = GRAPHRUN__RESULT__KIND_OP;
         result->op = (Graphrun__Result__Op *)&op;
-        return place.keep ? grun_invalid(err, "it is an op, with no value to keep") : GRUN_OK;
+        return r->keeps.items[i] ? grun_invalid(err, "it is an op, with no value to keep")
+                                 : GRUN_OK;
     }
-    if (place.keep) {
+    if (r->keeps.items[i]) {
         result->kind_case = GRAPHRUN__RESULT__KIND_HANDLE;
         return keep(r, value, &result->handle, err);
     }
@@ -254,7 +255,7 @@ static grun_status send_reply(run *r, grun_error *err)
     if (!r->reply.tensors || !r->made)
         return grun_no_memory(err, "the reply");
     for (size_t i = 0; i < r->names.count; i++)
-        if (fill_leaf(r, r->leaves.items[i], &r->values[i], err) != GRUN_OK)
+        if (fill_leaf(r, i, err) != GRUN_OK)
             return grun_error_prefix(err, "fetch \"%s\"", r->names.items[i]);
     /* A client that has given up would never learn of its handles. */
     GRUN_TRY(grun_stop_check(&r->call->stop, err));
@@ -292,6 +293,7 @@ static grun_status execute(run *r, const Graphrun__RunRequest *request, grun_err
     work.feed_count = r->feed_count;
     work.fetches = r->names.items;
     work.fetch_count = r->names.count;
+    work.keeps = r->is_plain ? r->keeps.items : NULL;
     work.trace = request->profile ? &r->trace : NULL;
     GRUN_TRY(grun_native_temporary(call, &request->temporary_graph, &work.temporary, err));
     if (*request->served_model)
@@ -313,6 +315,7 @@ GRUN_NATIVE_HANDLER(run)
     r = {
         .call = call,
         .arena = &call->outgoing.arena,
+        .is_plain = !request->n_pipeline && !*request->partial_run,
         .reply = GRAPHRUN__RUN_RESPONSE__INIT,
         .room_bytes = request->max_inline_bytes
                           ? GRUN_MIN(request->max_inline_bytes, GRUN_MAX_INLINE_BYTES)

@@ -142,6 +142,9 @@ static int axes_apart(const grun_sketch *sketch, const grun_draft *d)
 {
     if (d->pieces)
         return 0;
+    for (int i = 0; i < d->inputs + d->outputs; i++)
+        if (operand_of(sketch, d, i)->room_axis)
+            return 0;
     grun_dtype dtype = operand_of(sketch, d, d->inputs)->dtype;
     if (dtype != GRUN_F32 && dtype != GRUN_U8 && dtype != GRUN_I8)
         return 0;

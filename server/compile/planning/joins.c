@@ -52,7 +52,7 @@ grun_status grun_sketch_join(const grun_sketch *sketch, grun_error *err)
 {
     for (int step = sketch->draft_count - 1; step >= 0; step--) {
         const grun_draft *d = &sketch->drafts[step];
-        if (!is_op(d, &grun_op_concat))
+        if (!is_op(d, &grun_op_concat) || sketch->facts[d->locals[d->inputs]].room_axis)
             continue;
         int axis, rank = sketch->facts[d->locals[d->inputs]].shape.rank;
         GRUN_TRY(grun_fact_axis(&sketch->facts[d->locals[0]], rank, &axis, err));

@@ -2,12 +2,17 @@
 #include "server/compile/planning/plan.h"
 
 #include "kernels/array/array.h"
+#include "kernels/array/room.h"
 #include "server/compile/deduce.h"
 #include "server/compile/planning/sketch.h"
+
+/* A smaller cache is as soon copied. */
+#define LEAST_GROWING_BYTES (16 << 10)
 
 typedef struct planner {
     const grun_stage *stage;
     grun_plan *plan;
+    bool leaves_room;
     grun_arena scratch;
     grun_sketch sketch; /* whose locals are the stage's */
     GRUN_VEC(grun_fact) in;
@@ -19,15 +24,17 @@ static void planner_clear(planner *p)
     grun_free(p->in.items);
 }
 
-grun_status grun_plan_key(const grun_stage *stage, const grun_tensor *slots, grun_bytes *key,
-                          grun_error *err)
+grun_status grun_plan_key(const grun_occasion *occasion, grun_bytes *key, grun_error *err)
 {
+    const grun_stage *stage = occasion->stage;
     key->count = 0;
+    GRUN_TRY(grun_bytes_add(key, &occasion->leaves_room, sizeof(bool), err));
     for (int i = 0; i < stage->import_count; i++) {
         const grun_local *import = &stage->locals[stage->imports[i]];
-        const grun_tensor *tensor = &slots[import->slot];
+        const grun_tensor *tensor = &occasion->slots[import->slot];
         const grun_shape *shape = &tensor->shape;
-        GRUN_TRY(grun_bytes_add(key, &shape->rank, sizeof shape->rank, err));
+        const int form[] = { shape->rank, grun_room_axis(tensor) };
+        GRUN_TRY(grun_bytes_add(key, form, sizeof form, err));
         GRUN_TRY(grun_bytes_add(key, shape->dims, (size_t)shape->rank * sizeof *shape->dims, err));
         if (!import->steers)
             continue;
@@ -51,6 +58,7 @@ static grun_status describe_inputs(planner *p, const grun_tensor *slots, grun_er
             p->sketch.facts[local] = grun_fact_of_tensor(tensor);
         } else {
             p->sketch.facts[local] = grun_fact_of(tensor->dtype, tensor->shape);
+            p->sketch.facts[local].room_axis = grun_room_axis(tensor);
             p->sketch.memory[local].base = GRUN_BASE_IMPORTS + (size_t)i;
         }
     }
@@ -139,7 +147,21 @@ static grun_status specialise(planner *p, const grun_stage_op *op, grun_error *e
         call.out->buffer = call.in->buffer;
         return GRUN_OK;
     }
+    if (p->leaves_room && p->stage->locals[op->first_out].grows &&
+        grun_facts_bytes(call.out, 1) >= LEAST_GROWING_BYTES) {
+        GRUN_TRY(grun_fact_axis(call.in, call.out->shape.rank, &call.out->room_axis, err));
+        call.out->room_axis++;
+    }
     return add_draft(&p->sketch, op, err);
+}
+
+static grun_fresh fresh_of(const planner *p, int local)
+{
+    grun_fresh fresh = { p->sketch.facts[local] };
+    for (const grun_stage_op *op = p->stage->ops; fresh.fact.room_axis && !fresh.past; op++)
+        if (op->first_out == local)
+            fresh.past = p->sketch.memory[op->in[1]].base;
+    return fresh;
 }
 
 /* What leaves the stage outlives the arena, so its memory becomes a tensor of its own. */
@@ -148,7 +170,7 @@ static grun_status plan_exports(planner *p, grun_error *err)
     const grun_stage *stage = p->stage;
     grun_export *exports =
         GRUN_ARENA_NEW(p->sketch.arena, grun_export, (size_t)stage->export_count);
-    grun_tensor *fresh = GRUN_ARENA_NEW(p->sketch.arena, grun_tensor, (size_t)stage->export_count);
+    grun_fresh *fresh = GRUN_ARENA_NEW(p->sketch.arena, grun_fresh, (size_t)stage->export_count);
     if (!exports || !fresh)
         return grun_no_memory(err, "planning");
     for (int i = 0; i < stage->export_count; i++) {
@@ -156,7 +178,7 @@ static grun_status plan_exports(planner *p, grun_error *err)
         grun_storage *memory = grun_sketch_memory(&p->sketch, local);
         if (memory->base == GRUN_BASE_ARENA) {
             memory->base = GRUN_BASE_IMPORTS + (size_t)stage->import_count + p->plan->fresh_count;
-            fresh[p->plan->fresh_count++] = grun_fact_view(&p->sketch.facts[memory->owner]);
+            fresh[p->plan->fresh_count++] = fresh_of(p, memory->owner);
         }
         exports[i] = (grun_export){ grun_fact_view(&p->sketch.facts[local]), memory->base };
     }
@@ -165,16 +187,17 @@ static grun_status plan_exports(planner *p, grun_error *err)
     return GRUN_OK;
 }
 
-grun_status grun_plan_new(const grun_stage *stage, const grun_tensor *slots, const grun_stop *stop,
-                          grun_arena *arena, const grun_plan **out, grun_error *err)
+grun_status grun_plan_new(const grun_occasion *occasion, const grun_stop *stop, grun_arena *arena,
+                          const grun_plan **out, grun_error *err)
 {
-    GRUN_SCOPED(planner) p = { stage, GRUN_ARENA_NEW(arena, grun_plan, 1) };
+    const grun_stage *stage = occasion->stage;
+    GRUN_SCOPED(planner) p = { stage, GRUN_ARENA_NEW(arena, grun_plan, 1), occasion->leaves_room };
     if (!p.plan)
         return grun_no_memory(err, "planning");
     p.sketch = (grun_sketch){ arena, &p.scratch, stop };
     GRUN_TRY(
         grun_sketch_reserve(&p.sketch, (size_t)stage->local_count, (size_t)stage->op_count, err));
-    GRUN_TRY(describe_inputs(&p, slots, err));
+    GRUN_TRY(describe_inputs(&p, occasion->slots, err));
     for (const grun_stage_op *op = stage->ops; op < stage->ops + stage->op_count; op++) {
         GRUN_TRY(grun_stop_check(stop, err));
         if (specialise(&p, op, err) != GRUN_OK)

@@ -52,10 +52,16 @@ typedef struct grun_export {
     size_t base;
 } grun_export;
 
+/* A tensor that each run allocates, or, if it is to have room, may grow out of a base. */
+typedef struct grun_fresh {
+    grun_fact fact;
+    size_t past;
+} grun_fresh;
+
 typedef struct grun_plan {
     const grun_step *steps;
     const grun_place *places;
-    const grun_tensor *fresh; /* the types and shapes of the tensors that each run allocates */
+    const grun_fresh *fresh;
     const grun_export *exports;
     size_t step_count, place_count, fresh_count;
     size_t arena_bytes;
@@ -64,12 +70,19 @@ typedef struct grun_plan {
     double work; /* roughly, in nanoseconds on one thread */
 } grun_plan;
 
-/* What a stage's plan depends on: the shapes of its imports, and the elements of those that steer.
- */
-GRUN_MUST_CHECK grun_status grun_plan_key(const grun_stage *stage, const grun_tensor *slots,
-                                          grun_bytes *key, grun_error *err);
+/* What a plan is made for. */
+typedef struct grun_occasion {
+    const grun_stage *stage;
+    const grun_tensor *slots;
+    bool leaves_room; /* in the results of the program's growths */
+} grun_occasion;
+
+/* All that the plan depends on: the shapes of its imports, their room, and the elements of those
+ * that steer. */
+GRUN_MUST_CHECK grun_status grun_plan_key(const grun_occasion *occasion, grun_bytes *key,
+                                          grun_error *err);
 
 /* `arena` owns the plan. The program must last as long. */
-GRUN_MUST_CHECK grun_status grun_plan_new(const grun_stage *stage, const grun_tensor *slots,
-                                          const grun_stop *stop, grun_arena *arena,
-                                          const grun_plan **out, grun_error *err);
+GRUN_MUST_CHECK grun_status grun_plan_new(const grun_occasion *occasion, const grun_stop *stop,
+                                          grun_arena *arena, const grun_plan **out,
+                                          grun_error *err);

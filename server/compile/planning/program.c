@@ -2,6 +2,7 @@
 #include "server/compile/planning/program.h"
 
 #include "server/compile/control.h"
+#include "server/compile/planning/growth.h"
 
 #define MOST_PLANS 64
 #define MOST_PROOFS 1024
@@ -238,6 +239,7 @@ grun_status grun_program_new(const grun_ir *ir, grun_arena *arena, const grun_pr
     for (int i = 0; next; i++)
         GRUN_TRY(build_stage(&c, i, &next, err));
     mark_spent(program, notes);
+    GRUN_TRY(grun_program_find_growths(program, arena, err));
     *out = program;
     return GRUN_OK;
 }

@@ -16,6 +16,7 @@ typedef struct grun_local {
     const grun_value *value;
     int slot;    /* where it comes from or goes to; GRUN_NO_SLOT if a constant or private */
     bool steers; /* planning needs its elements, which depend on shapes and constants alone */
+    bool grows;  /* it is the result of a grun_growth */
 } grun_local;
 
 typedef struct grun_stage_op {
@@ -37,10 +38,18 @@ typedef struct grun_stage {
     grun_cache plans;
 } grun_stage;
 
+/* A result that is a feed with more joined to its end, where all that reads either can do so with
+ * room in it (kernels/array/room.h). */
+typedef struct grun_growth {
+    size_t feed, result;
+} grun_growth;
+
 typedef struct grun_program {
     const grun_ir *ir;
     grun_stage *stages;
     int stage_count, slot_count;
+    grun_growth *growths; /* in the order of their feeds */
+    size_t growth_count;
     const int *slots;   /* by the id of a value */
     grun_cache *proofs; /* see runtime/execution/proofs.h */
     atomic_bool

@@ -1,6 +1,7 @@
 /* Runs the stages in order. All that a run writes is its own, so runs of one program overlap. */
 #include "server/runtime/execution/executor.h"
 
+#include "kernels/array/room.h"
 #include "kernels/pool.h"
 #include "server/compile/control.h"
 #include "server/runtime/counters.h"
@@ -24,7 +25,7 @@ typedef struct execution {
     grun_buffer *memory;
     double work;
     grun_pace pace;
-    bool unplannable;
+    bool leaves_room, unplannable;
 } execution;
 
 static void execution_clear(execution *e)
@@ -95,16 +96,14 @@ static void expect_work(execution *e, double work)
 
 typedef struct plan_order {
     execution *e;
-    const grun_stage *stage;
-    const grun_tensor *slots;
+    const grun_occasion *occasion;
 } plan_order;
 
 static grun_status make_plan(void *context, grun_arena *arena, const void **object, grun_error *err)
 {
     const plan_order *order = context;
     const grun_plan *plan = NULL;
-    grun_status status =
-        grun_plan_new(order->stage, order->slots, order->e->run->stop, arena, &plan, err);
+    grun_status status = grun_plan_new(order->occasion, order->e->run->stop, arena, &plan, err);
     order->e->unplannable = status == GRUN_INVALID_ARGUMENT;
     *object = plan;
     return status;
@@ -113,7 +112,8 @@ static grun_status make_plan(void *context, grun_arena *arena, const void **obje
 static grun_status run_planned(execution *e, activation *a, grun_stage *stage, grun_error *err)
 {
     grun_cached **cached = &a->plans[stage - a->program->stages];
-    GRUN_TRY(grun_plan_key(stage, a->slots, &e->key, err));
+    const grun_occasion occasion = { stage, a->slots, e->leaves_room };
+    GRUN_TRY(grun_plan_key(&occasion, &e->key, err));
     if (!*cached || !grun_cached_has_key(*cached, &e->key)) {
         grun_cached_unref(*cached);
         *cached = grun_cache_find(&stage->plans, &e->key);
@@ -121,8 +121,8 @@ static grun_status run_planned(execution *e, activation *a, grun_stage *stage, g
     }
     if (!*cached) {
         expect_work(e, SLOW_NS);
-        GRUN_TRY(grun_cache_make(&stage->plans, &e->key, make_plan,
-                                 &(plan_order){ e, stage, a->slots }, e->run->stop, cached, err));
+        GRUN_TRY(grun_cache_make(&stage->plans, &e->key, make_plan, &(plan_order){ e, &occasion },
+                                 e->run->stop, cached, err));
     }
     const grun_plan *plan = grun_cached_object(*cached);
     expect_work(e, plan->work);
@@ -305,16 +305,33 @@ static grun_status take_results(const activation *a, const grun_run *run, grun_t
     return GRUN_OK;
 }
 
+/* A feed keeps any room that it has only if it is a cache. */
+static grun_status take_feeds(execution *e, activation *a, grun_error *err)
+{
+    const grun_program *program = a->program;
+    const grun_run *run = e->run;
+    e->leaves_room = run->keeps && program->growth_count;
+    for (size_t i = 0, next = 0; i < run->feed_count; i++) {
+        GRUN_TRY(grun_feed_check(&run->feeds[i], &program->ir->feeds.items[i]->fact.shape, err));
+        a->slots[i] = grun_tensor_ref(&run->feeds[i].value);
+        if (next < program->growth_count && program->growths[next].feed == i) {
+            size_t result = program->growths[next++].result;
+            e->leaves_room = e->leaves_room && run->keeps[result];
+        } else if (grun_room_axis(&a->slots[i])) {
+            expect_work(e, (double)grun_tensor_bytes(&a->slots[i]) * BYTE_NS);
+            GRUN_TRY(grun_room_close(&a->slots[i], err));
+        }
+    }
+    return GRUN_OK;
+}
+
 grun_status grun_execute(const grun_program *program, const grun_run *run, const grun_host *host,
                          grun_tensor *results, bool *unplannable, grun_error *err)
 {
     GRUN_SCOPED(execution) e = { run, host };
     GRUN_SCOPED(activation) a = { 0 };
     GRUN_TRY(activation_init(&a, program, err));
-    for (size_t i = 0; i < run->feed_count; i++) {
-        GRUN_TRY(grun_feed_check(&run->feeds[i], &program->ir->feeds.items[i]->fact.shape, err));
-        a.slots[i] = grun_tensor_ref(&run->feeds[i].value);
-    }
+    GRUN_TRY(take_feeds(&e, &a, err));
     grun_status status = run_stages(&e, &a, err);
     *unplannable = e.unplannable;
     return status == GRUN_OK ? take_results(&a, run, results, err) : status;

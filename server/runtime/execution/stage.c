@@ -3,6 +3,7 @@
 
 #include "common/fence.h"
 #include "common/poison.h"
+#include "kernels/array/room.h"
 #include "kernels/pool.h"
 
 /* The three tables follow the arena, in one block. */
@@ -43,8 +44,11 @@ static grun_status frame_init(frame *f, const grun_stage *stage, const grun_plan
     for (int i = 0; i < stage->import_count; i++)
         f->bases[GRUN_BASE_IMPORTS + i] = slots[stage->locals[stage->imports[i]].slot];
     for (; f->fresh_count < plan->fresh_count; f->fresh_count++) {
-        const grun_tensor *wanted = &plan->fresh[f->fresh_count];
-        GRUN_TRY(grun_tensor_init(&f->fresh[f->fresh_count], wanted->dtype, &wanted->shape, err));
+        const grun_fresh *wanted = &plan->fresh[f->fresh_count];
+        grun_tensor *made = &f->fresh[f->fresh_count];
+        GRUN_TRY(wanted->fact.room_axis
+                     ? grun_room_grow(made, &wanted->fact, &f->bases[wanted->past], err)
+                     : grun_tensor_init(made, wanted->fact.dtype, &wanted->fact.shape, err));
     }
     for (size_t i = 0; i < plan->place_count; i++) {
         grun_place place = plan->places[i];
