@@ -4,15 +4,11 @@
 #include "kernels/array/array.h"
 #include "kernels/array/room.h"
 #include "server/compile/deduce.h"
-#include "server/compile/planning/sketch.h"
-
-/* A smaller cache is as soon copied. */
-#define LEAST_GROWING_BYTES (16 << 10)
+#include "server/compile/planning/growth.h"
 
 typedef struct planner {
     const grun_stage *stage;
     grun_plan *plan;
-    bool leaves_room;
     grun_arena scratch;
     grun_sketch sketch; /* whose locals are the stage's */
     GRUN_VEC(grun_fact) in;
@@ -147,11 +143,6 @@ static grun_status specialise(planner *p, const grun_stage_op *op, grun_error *e
         call.out->buffer = call.in->buffer;
         return GRUN_OK;
     }
-    if (p->leaves_room && p->stage->locals[op->first_out].grows &&
-        grun_facts_bytes(call.out, 1) >= LEAST_GROWING_BYTES) {
-        GRUN_TRY(grun_fact_axis(call.in, call.out->shape.rank, &call.out->room_axis, err));
-        call.out->room_axis++;
-    }
     return add_draft(&p->sketch, op, err);
 }
 
@@ -191,7 +182,7 @@ grun_status grun_plan_new(const grun_occasion *occasion, const grun_stop *stop, 
                           const grun_plan **out, grun_error *err)
 {
     const grun_stage *stage = occasion->stage;
-    GRUN_SCOPED(planner) p = { stage, GRUN_ARENA_NEW(arena, grun_plan, 1), occasion->leaves_room };
+    GRUN_SCOPED(planner) p = { stage, GRUN_ARENA_NEW(arena, grun_plan, 1) };
     if (!p.plan)
         return grun_no_memory(err, "planning");
     p.sketch = (grun_sketch){ arena, &p.scratch, stop };
@@ -203,6 +194,8 @@ grun_status grun_plan_new(const grun_occasion *occasion, const grun_stop *stop, 
         if (specialise(&p, op, err) != GRUN_OK)
             return grun_node_blame(op->node->origin, err);
     }
+    if (occasion->leaves_room)
+        GRUN_TRY(grun_sketch_leave_room(&p.sketch, stage, err));
     GRUN_TRY(plan_exports(&p, err));
     GRUN_TRY(grun_sketch_divide(&p.sketch, 0, err));
     GRUN_TRY(grun_sketch_finish(&p.sketch, p.plan, err));

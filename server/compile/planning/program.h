@@ -38,8 +38,8 @@ typedef struct grun_stage {
     grun_cache plans;
 } grun_stage;
 
-/* A result that is a feed with more joined to its end, where all that reads either can do so with
- * room in it (kernels/array/room.h). */
+/* A result that is a feed with more joined to its end. Nothing else reads the feed's elements, so
+ * it may have room (kernels/array/room.h), and no later stage reads the result. */
 typedef struct grun_growth {
     size_t feed, result;
 } grun_growth;

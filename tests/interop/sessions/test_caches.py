@@ -22,6 +22,7 @@ MODEL = onnx.parser.parse_model("""
         size = Shape(past)
         negated = Neg(past)
         doubled = Add(present, present)
+        flat = Flatten<axis = 2>(present)
     }
 """).SerializeToString()
 
@@ -81,7 +82,7 @@ def test_other_readers_see_a_dense_tensor(client, session, cache):
     feeds = {"x": tokens(2, 2), "past": past}
     longer = np.concatenate([whole, feeds["x"]], 2)
     wants = {"size": whole.shape, "negated": -whole, "doubled": 2 * longer, "present": longer}
-    wants["past"] = whole
+    wants |= {"past": whole, "flat": longer.reshape(BATCH * HEADS, -1)}
     for name, kept in itertools.product(wants, [[], [keep("present")]]):
         got, _, *handles = session.run([name, "y", *kept], feeds)
         np.testing.assert_array_equal(got, wants[name])
@@ -102,14 +103,26 @@ def test_a_failed_step_leaves_the_cache(session, cache):
     np.testing.assert_array_equal(present.numpy(), whole)
 
 
-def test_steps_share_memory(start_daemon):
+@pytest.mark.parametrize("sharers", [1, 2])
+def test_steps_share_memory(start_daemon, sharers):
     """Copies of the cache would take ten times the limit."""
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 23]>
+        step (float[?, ?, ?, ?] q, float[?, ?, ?, ?] x, float[?, ?, ?, ?] a, float[?, ?, ?, ?] b)
+            => (float[?, ?, ?, ?] y) { y, keys, values = Attention<scale = 1.0>(q, x, x, , a, b) }
+    """)
     daemon = start_daemon("--memory-limit=128M")
-    with graphrun.connect(daemon.address) as client, client.load(MODEL) as session:
-        whole = tokens(16385, 0)
-        handles = [client.put(whole)]
+    with (
+        graphrun.connect(daemon.address) as client,
+        client.load(model.SerializeToString()) as session,
+    ):
+        whole = tokens(8193, 0)
+        caches = [[client.put(whole)] * 2]
         for i in range(100):
-            feeds = {"x": tokens(1, i), "past": handles[-1]}
-            handles.append(session.run(["y", keep("present")], feeds)[1])
-            whole = np.concatenate([whole, feeds["x"]], 2)
-        np.testing.assert_array_equal(handles[-1].numpy(), whole)
+            x, (a, b) = tokens(1, i), caches[-1]
+            feeds = {"q": x.repeat(sharers, 1), "x": x, "a": a, "b": b}
+            y, *longer = session.run(["y", keep("keys"), keep("values")], feeds)
+            caches.append(longer)
+            whole = np.concatenate([whole, x], 2)
+        np.testing.assert_allclose(y, attend(x, whole).repeat(sharers, 1), atol=1e-5)
+        assert all((handle.numpy() == whole).all() for handle in caches[-1])
