@@ -224,10 +224,11 @@ static void size_tiles(grun_prepare *op, program *plan, size_t widest_bytes)
     size_t element_bytes = GRUN_MAX(plan->result_bytes, widest_bytes);
     for (int i = 0; i < plan->inputs; i++)
         element_bytes = GRUN_MAX(element_bytes, plan->tiling.inputs[i].element_bytes);
-    size_t capacity = TEMPORARIES_BYTES / GRUN_MAX((size_t)plan->temporaries, 1) / element_bytes;
+    size_t row_bytes = GRUN_MAX((size_t)plan->temporaries, 1) * element_bytes;
+    size_t capacity = TEMPORARIES_BYTES / GRUN_MAX(row_bytes, 1);
     capacity = GRUN_MIN(capacity, plan->count > 1 ? LONGEST_FUSED_TILE : LONGEST_TILE);
     size_t tile = grun_tiling_fit(&plan->tiling, GRUN_MAX(capacity, GRUN_SHORTEST_TILE));
-    plan->grain = GRUN_CEIL_DIV(PIECE_BYTES, tile * plan->count * element_bytes);
+    plan->grain = GRUN_CEIL_DIV(PIECE_BYTES, GRUN_MAX(tile * plan->count * element_bytes, 1));
 
     size_t slots = (size_t)plan->inputs + 1 + (size_t)plan->temporaries;
     plan->slots_bytes = GRUN_ROUND_UP(slots * sizeof(char *), GRUN_ALIGNMENT);
