@@ -19,7 +19,8 @@ struct grun_buffer {
     uint64_t paged_serial; /* that it had when it was last paged out, or 0; see paging.h */
 
     /* If it holds a tensor that has room to grow (kernels/array/room.h): 1 + that axis, and how
-     * many places along it have been written or claimed. The rest may yet be written. */
+     * many places along it have been written or claimed. The rest may yet be written, under the
+     * same serial, so such a tensor is never a constant. */
     int room_axis;
     _Atomic int64_t room_taken;
 };

@@ -62,7 +62,7 @@ static void run_tiles(void *context, size_t begin, size_t end, int thread)
     grun_tile tile;
     grun_tile_seek(&plan->tiling, begin, &tile);
     bool fresh = !work->begun[thread];
-    if (fresh)
+    if (fresh) /* writing each time would pass the cache line between cores */
         work->begun[thread] = true;
     for (size_t number = begin;; fresh = false) {
         bind_inputs(plan, &tile, work->args->in, slots, fresh);
@@ -197,7 +197,9 @@ static step assemble_pair(assembler *state, grun_loop *loop, const grun_map_inst
     step made = { loop };
     for (int k = 0; k < 3; k++) {
         bind_operand(state, &made, k, operands[k], true);
-        state->values[operands[k]].last_reader += state->values[operands[k]].last_reader == number;
+        if (state->values[operands[k]].last_reader == number)
+            state->values[operands[k]]
+                .last_reader++; /* the step counts as its second instruction */
     }
     place_result(state, &made, number + 1, operands, 3);
     return made;

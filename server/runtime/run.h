@@ -26,7 +26,7 @@ typedef struct grun_run {
     size_t fetch_count;
     const char *function; /* likewise */
     /* If set, says which results will only be kept. Those and the feeds may then have room
-     * (kernels/array/room.h). Only for a session's own run, and not a batch, a step or a part. */
+     * (kernels/array/room.h). Not for a pipeline or a partial run. */
     const bool *keeps;
     grun_carry carry;
     grun_temporary temporary;

@@ -58,6 +58,12 @@ class Draw(RawCase):
     """An op whose random numbers are not TensorFlow's. Its results are not compared."""
 
 
+class Decode(RawCase):
+    def __init__(self, title: str, contents: Any) -> None:
+        super().__init__(title)
+        self.feeds = {"contents": np.array(contents.numpy(), object)}
+
+
 class Update(RawCase):
     """An op that changes variables, which start as ones. Its result is a few rows of the first."""
 
@@ -160,6 +166,11 @@ def segments(n: int, c: int, h: int, w: int) -> Iterator[RawCase]:
 def images(n: int, c: int, h: int, w: int) -> Iterator[RawCase]:
     photos, maps = Fed((n // 2, h * 4, w * 2, 3)), Fed((n // 2, h, w, c))
     yield RawCase("ResizeBilinear", images=photos, size=[h * 7, w * 3])
+    photo = tf.cast(
+        tf.image.resize(values(Fed((h, w, 3), low=0, high=255)), [h * 8, w * 8]), "uint8"
+    )
+    yield Decode("DecodeJpeg", tf.io.encode_jpeg(photo))
+    yield Decode("DecodePng", tf.io.encode_png(photo))
     halved = Fed((n // 2, h // 2, w // 2, c), seed=1)
     yield RawCase("ResizeBilinearGrad", grads=maps, original_image=halved)
     boxes = {"boxes": Fed((w, 4), low=0, high=1), "box_ind": np.zeros(w, np.int32)}

@@ -1,4 +1,4 @@
-/* Max and average pooling. Windows are clipped to the image, so padding costs no time.
+/* Max and average pooling. Windows are clipped to the image, so vast padding costs no time.
  *
  * As in TensorFlow, a maximum starts from the lowest finite number and passes over NaN. */
 #include "kernels/nn/conv/pooling.h"

@@ -49,7 +49,7 @@ void grun_panels_pack(void *packed, const void *source, const void *layout);
 GRUN_MUST_CHECK grun_status grun_panels_prepare(grun_prepare *op, const grun_panels *panels,
                                                 const float **out, grun_error *err);
 
-/* For what that gave. */
+/* `prepared` must come from grun_panels_prepare(), which puts the verdict after the panels. */
 bool grun_panels_are_finite(const grun_panels *panels, const float *prepared);
 
 /* to[i][j] = from[j][i], for i < rows and j < columns. */

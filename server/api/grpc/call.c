@@ -358,7 +358,8 @@ static grun_status serve_hatch(server_call *call, grun_error *err)
     grun_calls *calls = call->calls;
     if (!grun_hatch_can_answer(call->public.hatch, call->reply))
         return GRUN_OK;
-    call->at_hatch = ++calls->hatches <= GRUN_MAX_HATCHES && grun_poller_step_aside(calls->poller);
+    if (++calls->hatches <= GRUN_MIN(GRUN_MAX_HATCHES, calls->seats.count))
+        call->at_hatch = grun_poller_step_aside(calls->poller);
     grun_status status = call->at_hatch ? answer_at_hatch(call, err) : GRUN_OK;
     call->at_hatch = false;
     calls->hatches--;

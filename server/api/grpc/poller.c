@@ -1,4 +1,5 @@
-/* Leader and followers: a thread is polling, in slow work, or waiting for its turn to poll. */
+/* Leader and followers: a thread is polling, in slow work or at a hatch, or waiting for its turn.
+ */
 #include "server/api/grpc/poller.h"
 
 #include <stdatomic.h>

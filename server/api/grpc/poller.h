@@ -1,7 +1,8 @@
 /* The threads that take events from a completion queue.
  *
  * One thread polls at a time, and handles each event itself: gRPC would wake a second poller for
- * every event, which costs more than a short run. Before slow work it hands the queue to another.
+ * every event, which costs more than a short run. Before slow work, or watching a hatch, it hands
+ * the queue to another.
  *
  * A change of thread also costs more than many runs do, and gains nothing for a lone client. So
  * unless calls have lately overlapped, the other thread at first only glances at the queue every

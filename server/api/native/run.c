@@ -24,8 +24,8 @@ typedef struct run {
     grun_trace trace;
 
     Graphrun__RunResponse reply;
-    size_t room_bytes; /* for more elements in the reply */
-    grun_map sent;     /* from an identity to its place in reply.tensors */
+    size_t inline_bytes; /* left for elements in the reply */
+    grun_map sent;       /* from an identity to its place in reply.tensors */
     /* The handles made so far, which a failure takes back. */
     const char **made;
     size_t made_count;
@@ -58,9 +58,13 @@ static void run_clear(run *r)
 
 static grun_status read_feed(run *r, const Graphrun__Feed *feed, grun_tensor *out, grun_error *err)
 {
+    grun_call *call = r->call;
+    if (feed->value_case == GRAPHRUN__FEED__VALUE_HANDLE && r->is_plain)
+        return grun_handle_read_with_room(call->context, call->principal, feed->handle,
+                                          grun_caller_of(call), out, err);
     if (feed->value_case == GRAPHRUN__FEED__VALUE_HANDLE)
-        return (r->is_plain ? grun_handle_read_with_room : grun_handle_read)(
-            r->call->context, r->call->principal, feed->handle, grun_caller_of(r->call), out, err);
+        return grun_handle_read(call->context, call->principal, feed->handle, grun_caller_of(call),
+                                out, err);
     if (feed->value_case != GRAPHRUN__FEED__VALUE_TENSOR)
         return grun_invalid(err, "it has neither a tensor nor a handle");
     if (feed->consume)
@@ -173,8 +177,8 @@ static grun_status write_tensor(run *r, const grun_tensor *value, Graphrun__Tens
                                 grun_error *err)
 {
     size_t size_bytes = grun_native_weigh(r->call, value);
-    if (size_bytes <= r->room_bytes) {
-        r->room_bytes -= size_bytes;
+    if (size_bytes <= r->inline_bytes) {
+        r->inline_bytes -= size_bytes;
         return grun_tray_write(&r->tray, value, &r->call->outgoing, out, err);
     }
     Graphrun__Tensor *tensor = *out = grun_message_new(r->arena, &graphrun__tensor__descriptor);
@@ -317,9 +321,9 @@ GRUN_NATIVE_HANDLER(run)
         .arena = &call->outgoing.arena,
         .is_plain = !request->n_pipeline && !*request->partial_run,
         .reply = GRAPHRUN__RUN_RESPONSE__INIT,
-        .room_bytes = request->max_inline_bytes
-                          ? GRUN_MIN(request->max_inline_bytes, GRUN_MAX_INLINE_BYTES)
-                          : GRUN_MAX_INLINE_BYTES,
+        .inline_bytes = request->max_inline_bytes
+                            ? GRUN_MIN(request->max_inline_bytes, GRUN_MAX_INLINE_BYTES)
+                            : GRUN_MAX_INLINE_BYTES,
     };
 
     grun_native_hatch(call, request->hatch);

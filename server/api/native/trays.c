@@ -20,7 +20,14 @@
 #define MEMORY_SHARE 16
 #define MOST_TRAYS 64
 
-static atomic_size_t open_trays, open_bytes;
+static atomic_size_t open_bytes;
+
+/* Hatches are counted apart, so that clients with many threads leave trays for large tensors. */
+static atomic_size_t *open_trays_like(size_t size_bytes)
+{
+    static atomic_size_t hatches, others;
+    return size_bytes == sizeof(grun_hatch) ? &hatches : &others;
+}
 
 /* The contents of the buffer whose references keep a tray open. */
 typedef struct mapping {
@@ -38,7 +45,7 @@ static void unmap(grun_buffer *buffer, void *context)
     if (file->fd >= 0)
         close(file->fd);
     grun_memory_refund(file->size_bytes);
-    open_trays--;
+    --*open_trays_like(file->size_bytes);
     open_bytes -= file->size_bytes;
 }
 
@@ -50,12 +57,12 @@ static grun_status map(size_t size_bytes, const char *tag, grun_buffer **out, gr
     mapping *file = buffer->data;
     *file = (mapping){ -1, MAP_FAILED, size_bytes };
     buffer->on_free = unmap;
-    open_trays++;
+    size_t open_trays = ++*open_trays_like(size_bytes);
     open_bytes += size_bytes;
     if (open_trays > MOST_TRAYS || open_bytes > grun_memory_limit() / MEMORY_SHARE)
         return grun_fail(err, GRUN_OUT_OF_RANGE,
-                         "trays are limited to %d, and to 1/%d of the memory limit", MOST_TRAYS,
-                         MEMORY_SHARE);
+                         "trays are limited to %d of each kind, and to 1/%d of the memory limit",
+                         MOST_TRAYS, MEMORY_SHARE);
 
     char name[sizeof GRUN_TRAY_PREFIX + sizeof(grun_id)];
     snprintf(name, sizeof name, GRUN_TRAY_PREFIX "%s", tag);

@@ -1,9 +1,8 @@
 /* Moving channels, and checking vectors against them. */
 #include "server/compile/compose/channels.h"
 
-#include <string.h>
-
 #include <inttypes.h>
+#include <string.h>
 
 #include "kernels/math/elementwise.h"
 #include "server/compile/compose/compose.h"
@@ -102,10 +101,10 @@ grun_value *grun_ir_pool_planes(grun_ir *ir, const grun_op *pool, grun_pool_attr
     grun_window *window = &attrs.window;
     int64_t *lists[] = { attrs.size, window->strides, window->dilations, window->before,
                          window->after };
-    for (size_t i = 0; i < GRUN_COUNT(lists); i++) {
+    for (size_t i = 0; i < GRUN_COUNT(lists); i++)
         memmove(lists[i] + 1, lists[i], (size_t)window->rank * sizeof **lists);
-        lists[i][0] = lists[i] != window->before && lists[i] != window->after;
-    }
+    attrs.size[0] = window->strides[0] = window->dilations[0] = 1;
+    window->before[0] = window->after[0] = 0;
     window->rank++;
     grun_value *last = GRUN_INTS(ir, window->rank + 1);
     x = GRUN_EMIT_OP(ir, pool, &attrs, sizeof attrs, GRUN_EMIT(ir, expand_dims, x, last));

@@ -21,6 +21,16 @@ static bool slices_all(const grun_ir_node *node)
     return true;
 }
 
+static bool are_zeros(const grun_value *amounts)
+{
+    grun_ints known;
+    if (!grun_is_ints(amounts, &known))
+        return false;
+    while (known.count && !known.items[known.count - 1])
+        known.count--;
+    return !known.count;
+}
+
 static grun_value *same_as(grun_ir *ir, const grun_ir_node *node)
 {
     (void)ir;
@@ -31,6 +41,9 @@ static grun_value *same_as(grun_ir *ir, const grun_ir_node *node)
     if (op == &grun_op_mul && grun_is_exactly(in[0], in[1], 1))
         return in[1];
     if (op == &grun_op_slice_axes && slices_all(node))
+        return in[0];
+    if ((op == &grun_op_pad || op == &grun_op_crop) && in[0]->fact.shape.rank >= 0 &&
+        are_zeros(in[1]))
         return in[0];
 
     bool keeps_elements = op->traits & GRUN_OP_VIEW || op == &grun_op_broadcast;

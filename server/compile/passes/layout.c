@@ -247,7 +247,9 @@ static bool order_parts(const grun_shape *parts, const grun_shape *image, int64_
 static grun_value *reshape_in_order(grun_ir *ir, grun_value *value, const grun_shape *shape,
                                     const int64_t *order)
 {
-    int64_t dims[GRUN_MAX_RANK] = { -1 };
+    int64_t dims[GRUN_MAX_RANK] = {
+        shape->dims[0]
+    }; /* if that is unknown, -1 has the reshape find it */
     for (int i = 1; i < shape->rank; i++)
         dims[i] = shape->dims[order[i]];
     return GRUN_EMIT(ir, reshape, value, grun_ir_ints(ir, dims, shape->rank));
@@ -357,6 +359,15 @@ static void cancel(grun_ir *ir, grun_ir_node *node, void *context)
         pass_along_axes(ir, node, axes_input(node->op));
 }
 
+/* Whether neighbouring windows of a line fill a vector well enough. */
+static bool is_close_set(const grun_pool_attrs *pool)
+{
+    const int64_t longest_stride = 4, widest = 16;
+    int x = pool->window.rank - 1;
+    return pool->window.strides[x] <= longest_stride && pool->size[x] <= widest &&
+           pool->window.dilations[x] <= widest;
+}
+
 /* For a pool that has a transposition on each side. */
 static grun_value *pool_in_planes(grun_ir *ir, const grun_ir_node *pool, const grun_ints *back)
 {
@@ -364,7 +375,7 @@ static grun_value *pool_in_planes(grun_ir *ir, const grun_ir_node *pool, const g
     grun_ints order;
     grun_value *x = grun_untransposed(pool->in[0], &order);
     if (!x || x->fact.dtype != GRUN_F32 || attrs->window.rank == GRUN_MAX_SPATIAL ||
-        pool->in[0]->uses != 1)
+        !is_close_set(attrs) || pool->in[0]->uses != 1)
         return NULL;
     for (int i = 0; i < order.count; i++)
         if (order.items[back->items[i]] != i)

@@ -16,7 +16,7 @@ typedef struct note {
     int measures;
     const grun_value *longer; /* of which it is the first part */
     size_t results, result;   /* how often it is one, and where last */
-    bool is_imported, grows;
+    bool is_imported, is_grown;
 } note;
 
 static void note_uses(const grun_stage *stage, note *notes)
@@ -48,9 +48,10 @@ grun_status grun_program_find_growths(grun_program *program, grun_arena *arena, 
     if (ir->is_body)
         return GRUN_OK;
     GRUN_AUTO_FREE note *notes = grun_alloc_zeroed((size_t)ir->values, sizeof *notes);
-    program->growths = GRUN_ARENA_NEW(arena, grun_growth, ir->feeds.count);
-    if (!notes || !program->growths)
+    bool *grows = GRUN_ARENA_NEW(arena, bool, ir->feeds.count);
+    if (!notes || !grows)
         return grun_no_memory(err, "compiling");
+    program->grows = grows;
     const grun_stage *end = program->stages + program->stage_count;
     for (const grun_stage *stage = program->stages; stage < end; stage++)
         note_uses(stage, notes);
@@ -62,14 +63,13 @@ grun_status grun_program_find_growths(grun_program *program, grun_arena *arena, 
     }
     for (size_t i = 0; i < ir->feeds.count; i++) {
         note *longer = growth_of(notes, ir->feeds.items[i]);
-        if (longer) {
-            longer->grows = true;
-            program->growths[program->growth_count++] = (grun_growth){ i, longer->result };
-        }
+        if (longer)
+            grows[i] = longer->is_grown = true;
     }
     for (const grun_stage *stage = program->stages; stage < end; stage++)
-        for (int i = 0; i < stage->local_count; i++)
-            stage->locals[i].grows = notes[stage->locals[i].value->id].grows;
+        for (grun_local *local = stage->locals; local < stage->locals + stage->local_count; local++)
+            if (notes[local->value->id].is_grown)
+                local->growth = 1 + notes[local->value->id].result;
     return GRUN_OK;
 }
 
@@ -105,21 +105,24 @@ static void judge_reads(const grun_sketch *sketch, const grun_draft *d, verdict 
     }
 }
 
-grun_status grun_sketch_leave_room(const grun_sketch *sketch, const grun_stage *stage,
+grun_status grun_sketch_leave_room(const grun_sketch *sketch, const grun_occasion *occasion,
                                    grun_error *err)
 {
+    const grun_stage *stage = occasion->stage;
     verdict *verdicts = GRUN_ARENA_NEW(sketch->scratch, verdict, (size_t)sketch->local_count);
     if (!verdicts)
         return grun_no_memory(err, "planning");
     for (const grun_draft *d = sketch->drafts; d < sketch->drafts + sketch->draft_count; d++) {
         judge_reads(sketch, d, verdicts);
         int out = d->locals[d->inputs], axis;
-        if (!stage->locals[out].grows || grun_facts_bytes(&sketch->facts[out], 1) < LEAST_BYTES)
+        if (!grun_may_have_room(occasion, out) ||
+            grun_facts_bytes(&sketch->facts[out], 1) < LEAST_BYTES)
             continue;
         GRUN_TRY(grun_fact_axis(&sketch->facts[d->locals[0]], sketch->facts[out].shape.rank, &axis,
                                 err));
         verdicts[out].room_axis = axis + 1;
     }
+    /* A view that leaves the stage would be taken for dense. */
     for (const int *local = stage->exports; local < stage->exports + stage->export_count; local++)
         if (sketch->memory[*local].owner != *local)
             verdicts[sketch->memory[*local].owner].is_attended = false;

@@ -24,7 +24,11 @@ grun_status grun_plan_key(const grun_occasion *occasion, grun_bytes *key, grun_e
 {
     const grun_stage *stage = occasion->stage;
     key->count = 0;
-    GRUN_TRY(grun_bytes_add(key, &occasion->leaves_room, sizeof(bool), err));
+    for (int i = 0; i < stage->export_count; i++) {
+        bool may_have_room = grun_may_have_room(occasion, stage->exports[i]);
+        if (stage->locals[stage->exports[i]].growth)
+            GRUN_TRY(grun_bytes_add(key, &may_have_room, sizeof may_have_room, err));
+    }
     for (int i = 0; i < stage->import_count; i++) {
         const grun_local *import = &stage->locals[stage->imports[i]];
         const grun_tensor *tensor = &occasion->slots[import->slot];
@@ -146,12 +150,13 @@ static grun_status specialise(planner *p, const grun_stage_op *op, grun_error *e
     return add_draft(&p->sketch, op, err);
 }
 
+/* One that has room grows out of the first part of the Concat that makes it. */
 static grun_fresh fresh_of(const planner *p, int local)
 {
     grun_fresh fresh = { p->sketch.facts[local] };
-    for (const grun_stage_op *op = p->stage->ops; fresh.fact.room_axis && !fresh.past; op++)
-        if (op->first_out == local)
-            fresh.past = p->sketch.memory[op->in[1]].base;
+    for (int i = 0; fresh.fact.room_axis && i < p->stage->op_count; i++)
+        if (p->stage->ops[i].first_out == local && p->stage->ops[i].node->outputs)
+            fresh.past = p->sketch.memory[p->stage->ops[i].in[1]].base;
     return fresh;
 }
 
@@ -194,8 +199,7 @@ grun_status grun_plan_new(const grun_occasion *occasion, const grun_stop *stop, 
         if (specialise(&p, op, err) != GRUN_OK)
             return grun_node_blame(op->node->origin, err);
     }
-    if (occasion->leaves_room)
-        GRUN_TRY(grun_sketch_leave_room(&p.sketch, stage, err));
+    GRUN_TRY(grun_sketch_leave_room(&p.sketch, occasion, err));
     GRUN_TRY(plan_exports(&p, err));
     GRUN_TRY(grun_sketch_divide(&p.sketch, 0, err));
     GRUN_TRY(grun_sketch_finish(&p.sketch, p.plan, err));

@@ -74,11 +74,11 @@ typedef struct grun_plan {
 typedef struct grun_occasion {
     const grun_stage *stage;
     const grun_tensor *slots;
-    bool leaves_room; /* in the results of the program's growths */
+    const bool *keeps; /* as in grun_run */
 } grun_occasion;
 
-/* All that the plan depends on: the shapes of its imports, their room, and the elements of those
- * that steer. */
+/* All that the plan depends on: the shapes of its imports, the elements of those that steer, and
+ * which imports and exports may have room. */
 GRUN_MUST_CHECK grun_status grun_plan_key(const grun_occasion *occasion, grun_bytes *key,
                                           grun_error *err);
 

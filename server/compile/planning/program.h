@@ -14,9 +14,9 @@
 /* A value that a stage reads or makes. */
 typedef struct grun_local {
     const grun_value *value;
-    int slot;    /* where it comes from or goes to; GRUN_NO_SLOT if a constant or private */
-    bool steers; /* planning needs its elements, which depend on shapes and constants alone */
-    bool grows;  /* it is the result of a grun_growth */
+    int slot;      /* where it comes from or goes to; GRUN_NO_SLOT if a constant or private */
+    bool steers;   /* planning needs its elements, which depend on shapes and constants alone */
+    size_t growth; /* if a growing feed grows into it, 1 + its place among the results */
 } grun_local;
 
 typedef struct grun_stage_op {
@@ -38,18 +38,13 @@ typedef struct grun_stage {
     grun_cache plans;
 } grun_stage;
 
-/* A result that is a feed with more joined to its end. Nothing else reads the feed's elements, so
- * it may have room (kernels/array/room.h), and no later stage reads the result. */
-typedef struct grun_growth {
-    size_t feed, result;
-} grun_growth;
-
 typedef struct grun_program {
     const grun_ir *ir;
     grun_stage *stages;
     int stage_count, slot_count;
-    grun_growth *growths; /* in the order of their feeds */
-    size_t growth_count;
+    /* By feed, outside a loop: it grows. A Concat alone reads its elements, so it may have room
+     * (kernels/array/room.h), and joins more to its end for a result that no later stage reads. */
+    const bool *grows;
     const int *slots;   /* by the id of a value */
     grun_cache *proofs; /* see runtime/execution/proofs.h */
     atomic_bool

@@ -374,7 +374,7 @@ static grun_status queue_up(grun_batcher *batcher, grun_session *session, member
 static int64_t rows_of(const grun_run *run)
 {
     if (run->function || run->carry.feeds || run->carry.fetches || run->temporary.size_bytes ||
-        run->is_rehearsal || run->trace || run->fetch_count > MOST_FETCHES)
+        run->is_rehearsal || run->trace || run->keeps || run->fetch_count > MOST_FETCHES)
         return 0;
     for (size_t i = 0; i < run->feed_count; i++) {
         const grun_shape *shape = &run->feeds[i].value.shape;

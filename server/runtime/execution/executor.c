@@ -1,4 +1,4 @@
-/* Runs the stages in order. All that a run writes is its own, so runs of one program overlap. */
+/* Runs the stages in order. A run writes only what it owns or has claimed, so runs overlap. */
 #include "server/runtime/execution/executor.h"
 
 #include "kernels/array/room.h"
@@ -25,7 +25,7 @@ typedef struct execution {
     grun_buffer *memory;
     double work;
     grun_pace pace;
-    bool leaves_room, unplannable;
+    bool unplannable;
 } execution;
 
 static void execution_clear(execution *e)
@@ -112,7 +112,7 @@ static grun_status make_plan(void *context, grun_arena *arena, const void **obje
 static grun_status run_planned(execution *e, activation *a, grun_stage *stage, grun_error *err)
 {
     grun_cached **cached = &a->plans[stage - a->program->stages];
-    const grun_occasion occasion = { stage, a->slots, e->leaves_room };
+    const grun_occasion occasion = { stage, a->slots, e->run->keeps };
     GRUN_TRY(grun_plan_key(&occasion, &e->key, err));
     if (!*cached || !grun_cached_has_key(*cached, &e->key)) {
         grun_cached_unref(*cached);
@@ -305,19 +305,15 @@ static grun_status take_results(const activation *a, const grun_run *run, grun_t
     return GRUN_OK;
 }
 
-/* A feed keeps any room that it has only if it is a cache. */
+/* A feed keeps any room that it has only if it grows. */
 static grun_status take_feeds(execution *e, activation *a, grun_error *err)
 {
     const grun_program *program = a->program;
     const grun_run *run = e->run;
-    e->leaves_room = run->keeps && program->growth_count;
-    for (size_t i = 0, next = 0; i < run->feed_count; i++) {
+    for (size_t i = 0; i < run->feed_count; i++) {
         GRUN_TRY(grun_feed_check(&run->feeds[i], &program->ir->feeds.items[i]->fact.shape, err));
         a->slots[i] = grun_tensor_ref(&run->feeds[i].value);
-        if (next < program->growth_count && program->growths[next].feed == i) {
-            size_t result = program->growths[next++].result;
-            e->leaves_room = e->leaves_room && run->keeps[result];
-        } else if (grun_room_axis(&a->slots[i])) {
+        if (grun_room_axis(&a->slots[i]) && !program->grows[i]) {
             expect_work(e, (double)grun_tensor_bytes(&a->slots[i]) * BYTE_NS);
             GRUN_TRY(grun_room_close(&a->slots[i], err));
         }

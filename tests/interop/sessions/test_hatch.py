@@ -124,6 +124,19 @@ def test_a_further_request_is_answered_or_refused(lone, is_sound):
             assert got in ([], [2])
 
 
+def test_hatches_leave_trays_for_tensors(start_daemon):
+    with grpc.insecure_channel(start_daemon().address) as channel:
+        method = channel.unary_unary("/graphrun.GraphRun/OpenTray")
+
+        def open_tray(size_bytes):
+            return method(pb.OpenTrayRequest(size_bytes=size_bytes).SerializeToString())
+
+        with pytest.raises(grpc.RpcError, match="limited to 64"):
+            for _ in tries():
+                open_tray(HATCH_BYTES)
+        assert pb.OpenTrayResponse.FromString(open_tray(2**20)).tray
+
+
 def churn(session, client, seed, runs):
     random = np.random.default_rng(seed)
     for i in range(runs):
