@@ -113,6 +113,22 @@ class TextConvolver(nn.Module):
         return self.label(torch.cat([each(words).relu().amax(2) for each in self.filters], 1))
 
 
+class TemporalConvolver(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.embed = nn.Embedding(20_000, 150)
+        self.filters = nn.ModuleList(
+            nn.Conv1d(150, 150, 3, padding=2**level, dilation=2**level) for level in range(6)
+        )
+        self.label = nn.Conv1d(150, 17, 1)
+
+    def forward(self, ids: torch.Tensor) -> Any:
+        x = self.embed(ids).transpose(1, 2)
+        for each in self.filters:
+            x = (x + each(x)).relu()
+        return self.label(x)
+
+
 class Encoder(nn.Module):
     """One of Hugging Face's, from its configuration."""
 
@@ -158,6 +174,7 @@ MAKERS: dict[str, Callable[[Path], None]] = {
     "gru": partial(reader, partial(Tagger, nn.GRU, 192, bidirectional=True)),
     "recommender": partial(reader, Recommender, free_axes=1),
     "text_cnn": partial(reader, TextConvolver),
+    "tcn": partial(reader, TemporalConvolver),
     "electra": partial(reader, partial(Encoder, "electra")),
 }
 

@@ -65,6 +65,7 @@ TUNED = [
     Case("Whisper decoder, 16 tokens", MODELS["Whisper decoder"], (16,)),
     text("LSTM 2x256, 100 steps", "lstm", 100),
     text("LSTM 32, 100 steps", "small_lstm", 100),
+    text("text CNN, 200 tokens", "text_cnn", 200),
     seeded(features, "MLP", "mlp", 784),
     text("recommender", "recommender", 26),
     vision("ResNet-50 int8", "resnet50_int8"),
@@ -81,7 +82,7 @@ HELD_OUT = [
     vision("MobileViT-XS", "mobilevit_xs", 256),
     text("ELECTRA-small, 128 tokens", "electra", 128),
     text("two-way GRU, 60 steps", "gru", 60),
-    text("text CNN, 200 tokens", "text_cnn", 200),
+    text("dilated 1-D network, 300 tokens", "tcn", 300),
     seeded(features, "autoencoder", "autoencoder", 2000),
     vision("MobileNetV2 int8", "mobilenet_v2_int8"),
 ]

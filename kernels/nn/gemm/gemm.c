@@ -46,6 +46,14 @@ static bool is_lone_row(const grun_gemm *g)
     return g->rows == 1 && g->packed && !g->patches && !g->a_transposed;
 }
 
+/* A narrower last panel is less work than the others. */
+static bool are_shares_equal(const grun_gemm *g, size_t threads)
+{
+    size_t wholes = g->batch * (g->rows_outermost ? g->row_blocks : 1);
+    bool is_ragged = GRUN_ROUND_UP(g->b.columns, g->b.code->lanes) % g->b.width;
+    return (is_ragged ? wholes : g->batch * g->row_blocks * g->panels) % threads == 0;
+}
+
 static void plan_items(grun_gemm *g, size_t threads)
 {
     const grun_panels *b = &g->b;
@@ -63,7 +71,7 @@ static void plan_items(grun_gemm *g, size_t threads)
     size_t most = GRUN_CEIL_DIV(g->rows, 3 * GRUN_TILE_ROWS);
     for (; g->row_blocks < most; g->row_blocks++) {
         size_t items = g->batch * g->row_blocks * g->panels;
-        if (items % threads == 0 || items >= 2 * ITEMS_PER_THREAD * threads)
+        if (are_shares_equal(g, threads) || items >= 2 * ITEMS_PER_THREAD * threads)
             break;
     }
     /* Fewer rows than a tile holds take about as long, since they wait for B. */
