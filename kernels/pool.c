@@ -207,6 +207,12 @@ void grun_parallel_either_way(bool backward, const grun_stop *stop, size_t count
         withdraw(helpers[i]);
 }
 
+void grun_parallel_for(const grun_stop *stop, size_t count, size_t grain, grun_task task,
+                       void *context)
+{
+    grun_parallel_either_way(false, stop, count, grain, task, context);
+}
+
 grun_status grun_pool_start(int threads, grun_error *err)
 {
     if (threads < 1 || threads > GRUN_MAX_THREADS)

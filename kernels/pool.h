@@ -29,7 +29,8 @@ typedef void (*grun_task)(void *context, size_t begin, size_t end, int thread);
  * find their data in its cache, and then helps the others.
  *
  * Returns early, with pieces left undone, once `stop` fires; it may be NULL. Thread-safe. */
-#define grun_parallel_for(...) grun_parallel_either_way(false, __VA_ARGS__)
+void grun_parallel_for(const grun_stop *stop, size_t count, size_t grain, grun_task task,
+                       void *context);
 
 /* The same, or with each share done from its last piece to its first. A loop over a little more
  * than a cache holds finds most of that still there if it goes back the way it came, and otherwise

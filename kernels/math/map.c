@@ -197,9 +197,9 @@ static step assemble_pair(assembler *state, grun_loop *loop, const grun_map_inst
     step made = { loop };
     for (int k = 0; k < 3; k++) {
         bind_operand(state, &made, k, operands[k], true);
-        if (state->values[operands[k]].last_reader == number)
-            state->values[operands[k]]
-                .last_reader++; /* the step counts as its second instruction */
+        value *read = &state->values[operands[k]];
+        if (read->last_reader == number)
+            read->last_reader++; /* the step counts as its second instruction */
     }
     place_result(state, &made, number + 1, operands, 3);
     return made;
