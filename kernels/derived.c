@@ -108,3 +108,23 @@ grun_status grun_prepare_packed(grun_prepare *op, int input, const grun_packing 
     *out = packed->data;
     return GRUN_OK;
 }
+
+grun_status grun_prepare_weights(grun_prepare *op, int input, grun_packing packing,
+                                 grun_weights *out, grun_error *err)
+{
+    *out = (grun_weights){ packing, input };
+    if (grun_fact_known(&op->in[input]))
+        return grun_prepare_packed(op, input, &packing, &out->kept, err);
+    out->scratch_offset_bytes = GRUN_ROUND_UP(op->scratch_bytes, GRUN_ALIGNMENT);
+    op->scratch_bytes = out->scratch_offset_bytes + packing.packed_bytes;
+    return GRUN_OK;
+}
+
+const void *grun_weights_pack(const grun_weights *weights, const grun_args *args)
+{
+    if (weights->kept)
+        return weights->kept;
+    void *packed = (char *)args->scratch + weights->scratch_offset_bytes;
+    weights->packing.pack(packed, args->in[weights->input], weights->packing.layout);
+    return packed;
+}

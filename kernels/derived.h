@@ -35,3 +35,18 @@ typedef struct grun_packing {
 GRUN_MUST_CHECK grun_status grun_prepare_packed(grun_prepare *op, int input,
                                                 const grun_packing *packing, const void **out,
                                                 grun_error *err);
+
+/* An input in packed form, whether or not it is known. If it is not, each run packs it again. */
+typedef struct grun_weights {
+    grun_packing packing; /* whose layout lasts as long as the plan */
+    int input;
+    const void *kept;
+    size_t scratch_offset_bytes;
+} grun_weights;
+
+/* May add to the op's scratch space, so the op's own needs must be stated first. */
+GRUN_MUST_CHECK grun_status grun_prepare_weights(grun_prepare *op, int input, grun_packing packing,
+                                                 grun_weights *out, grun_error *err);
+
+/* A kernel calls this once, before it shares out its work. */
+const void *grun_weights_pack(const grun_weights *weights, const grun_args *args);

@@ -231,11 +231,10 @@ static grun_status plan_with_stride(grun_prepare *op, const grun_epilogue *epilo
         return plan_plain(op, &conv, err);
     if (grun_depthwise_suits(&conv))
         return grun_depthwise_prepare(op, &conv, epilogue, err);
-    if (!grun_fact_known(&op->in[1]))
-        return plan_direct(op, &conv, epilogue, err);
     if (!grun_winograd_suits(&conv))
-        return (grun_small_conv_suits(&conv) ? grun_small_conv_prepare
-                                             : plan_direct)(op, &conv, epilogue, err);
+        return grun_small_conv_suits(&conv, grun_fact_known(&op->in[1]))
+                   ? grun_small_conv_prepare(op, &conv, epilogue, err)
+                   : plan_direct(op, &conv, epilogue, err);
 
     /* Winograd's fallback seldom runs, so it is planned without a packed copy of the filter. */
     const grun_fact variables[] = { op->in[0], grun_fact_of(GRUN_F32, op->in[1].shape) };

@@ -3,21 +3,27 @@
  *
  * An item of work is a band of the filter's rows, summed over a share of the pixels. It gathers
  * that band of the patches a few pixels at a time, so they never leave the cache. A small filter
- * has too few bands for the threads, and so has several shares, which are added up in order. */
+ * has too few bands for the threads, and so has several shares, which are added up in order.
+ *
+ * With Winograd's method, a band is a block of channels and a share has squares of pixels. */
 #include <string.h>
 
 #include "kernels/nn/conv/conv.h"
 #include "kernels/nn/conv/depthwise.h"
+#include "kernels/nn/conv/winograd_gradient.h"
 #include "kernels/nn/gemm/gemm.h"
 #include "kernels/nn/gemm/plain.h"
 #include "kernels/pool.h"
 
 #define BAND_ROWS 96
 #define CHUNK_PIXELS 112
+/* With fewer, the taps along a line are gathered together. */
+#define FEW_CHANNELS 16
 /* These do not follow the number of threads, so that rounding does not either. */
 #define ENOUGH_ITEMS 24
 #define DEPTHWISE_SHARES 256
 #define MIN_SHARE_PIXELS 256
+#define MIN_SHARE_SQUARES 192
 
 static grun_status infer(grun_infer *op, grun_error *err)
 {
@@ -34,6 +40,8 @@ typedef struct params {
     grun_plain_loop loop;
     const grun_depthwise *depthwise; /* if set, it takes the loop's place */
     bool on_core; /* or else a band is one tap of every group, and is summed by the loop */
+    const struct params *direct; /* set if Winograd's method goes first, for when that fails */
+    grun_winograd_gradient winograd;
     size_t element_bytes, filter_bytes;
     size_t bands, shares;
     size_t thread_bytes; /* of scratch, which the sums of all shares but the first follow */
@@ -44,19 +52,22 @@ typedef struct stretch {
     size_t count;
     grun_span inside; /* those that do not read padding */
     size_t first;     /* the element that the first of those reads */
+    int64_t line, x;  /* where the very first reads; the line is -1 if it is padding */
 } stretch;
 
-/* Takes at most `most` pixels from `*at`, and moves it past them. */
+/* Takes at most `most` pixels from `*at`, and moves it past them. They read so many adjacent taps.
+ */
 static stretch next_stretch(const grun_geometry *g, grun_pixel *at, const grun_pixel *tap,
-                            size_t most)
+                            int64_t taps, size_t most)
 {
     stretch s = { GRUN_MIN(most, (size_t)(g->x.outputs - at->x)) };
-    int64_t line = grun_geometry_line(g, at, tap->z, tap->y);
-    int64_t x = grun_axis_input(&g->x, at->x, tap->x);
-    if (line >= 0)
-        s.inside = grun_axis_clip(&g->x, x, g->x.stride, (int64_t)s.count);
+    s.line = grun_geometry_line(g, at, tap->z, tap->y);
+    s.x = grun_axis_input(&g->x, at->x, tap->x);
+    grun_axis corners = { .inputs = g->x.inputs - (taps - 1) };
+    if (s.line >= 0)
+        s.inside = grun_axis_clip(&corners, s.x, g->x.stride, (int64_t)s.count);
     if (s.inside.begin < s.inside.end)
-        s.first = (size_t)line + (size_t)(x + s.inside.begin * g->x.stride) * g->channels;
+        s.first = (size_t)s.line + (size_t)(s.x + s.inside.begin * g->x.stride) * g->channels;
     grun_geometry_advance(g, at, (int64_t)s.count);
     return s;
 }
@@ -67,29 +78,57 @@ static grun_pixel tap_at(const grun_geometry *g, size_t index)
     return (grun_pixel){ 0, line / g->y.taps, line % g->y.taps, (int64_t)index % g->x.taps };
 }
 
+/* Some adjacent floats of each pixel's patch, which are also adjacent in the image. */
+typedef struct run {
+    size_t channel, width;
+    int64_t taps;
+} run;
+
+/* Gathers pixels [begin, end) of a stretch, in which some or all of the run is padding. */
+static void gather_border(const grun_geometry *g, float *to, size_t to_stride, const float *image,
+                          const stretch *s, run r, int64_t begin, int64_t end)
+{
+    if (begin == end)
+        return;
+    grun_gemm_code()->copy_rows(to + begin * to_stride, to_stride, grun_padding_zeros, 0,
+                                (size_t)(end - begin), r.width);
+    size_t length = (size_t)g->x.inputs * g->channels;
+    for (int64_t i = begin; i < end && s->line >= 0 && r.taps > 1; i++) {
+        int64_t x = s->x + i * g->x.stride;
+        if (x <= -r.taps || x >= g->x.inputs)
+            continue;
+        size_t first = (size_t)x * g->channels + r.channel; /* which wraps before the line */
+        for (size_t k = 0; k < r.width; k++)
+            if (first + k < length)
+                to[i * to_stride + k] = image[s->line + (first + k)];
+    }
+}
+
 /* Writes a row of `band.count` floats for each pixel. */
-static void gather_patches(const grun_conv *conv, const grun_gemm_tiles *code, float *patches,
-                           const float *image, grun_portion band, grun_portion pixels)
+static void gather_patches(const grun_conv *conv, float *patches, const float *image,
+                           grun_portion band, grun_portion pixels)
 {
     const grun_geometry *g = &conv->geometry;
+    size_t inputs = conv->group_inputs;
+    bool merges = conv->groups == 1 && g->x.dilation == 1 && inputs < FEW_CHANNELS;
     grun_pixel start = grun_geometry_output(g, pixels.first);
-    for (size_t row = 0, width; row < band.count; row += width) {
-        size_t channel = (band.first + row) % conv->group_inputs;
-        grun_pixel tap = tap_at(g, (band.first + row) / conv->group_inputs), at = start;
-        width = GRUN_MIN(conv->group_inputs - channel, band.count - row);
+    for (size_t row = 0; row < band.count;) {
+        grun_pixel tap = tap_at(g, (band.first + row) / inputs), at = start;
+        run r = { (band.first + row) % inputs };
+        r.width = GRUN_MIN((merges ? g->x.taps - tap.x : 1) * inputs - r.channel, band.count - row);
+        r.taps = (int64_t)GRUN_CEIL_DIV(r.channel + r.width, inputs);
         for (size_t done = 0; done < pixels.count;) {
-            stretch s = next_stretch(g, &at, &tap, pixels.count - done);
-            size_t begin = (size_t)s.inside.begin, end = (size_t)s.inside.end;
+            stretch s = next_stretch(g, &at, &tap, r.taps, pixels.count - done);
             float *to = patches + done * band.count + row;
-            if (begin)
-                code->copy_rows(to, band.count, grun_padding_zeros, 0, begin, width);
-            code->copy_rows(to + begin * band.count, band.count, image + s.first + channel,
-                            (size_t)g->x.stride * g->channels, end - begin, width);
-            if (end < s.count)
-                code->copy_rows(to + end * band.count, band.count, grun_padding_zeros, 0,
-                                s.count - end, width);
+            gather_border(g, to, band.count, image, &s, r, 0, s.inside.begin);
+            grun_gemm_code()->copy_rows(to + s.inside.begin * band.count, band.count,
+                                        image + s.first + r.channel,
+                                        (size_t)g->x.stride * g->channels,
+                                        (size_t)(s.inside.end - s.inside.begin), r.width);
+            gather_border(g, to, band.count, image, &s, r, s.inside.end, (int64_t)s.count);
             done += s.count;
         }
+        row += r.width;
     }
 }
 
@@ -108,29 +147,28 @@ static grun_gemm product_of(const grun_conv *conv, size_t rows, size_t pixels)
     return gemm;
 }
 
-static void sum_on_core(const grun_args *args, float *sums, size_t index, grun_portion share,
-                        int thread)
+static void sum_on_core(const params *p, const grun_gradient_operands *operands, size_t index,
+                        grun_portion share)
 {
-    const params *p = args->params;
     const grun_conv *conv = &p->conv;
     size_t bands = p->bands / conv->groups, group = index / bands;
     grun_portion band =
         grun_portion_in_units(conv->taps * conv->group_inputs, BAND_ROWS / 4, bands, index % bands);
-    const float *image = (const float *)args->in[0] + group * conv->group_inputs;
-    const float *gradient = (const float *)args->in[1] + group * conv->group_outputs;
-    float *patches = (float *)((char *)args->scratch + thread * p->thread_bytes);
+    const float *image = operands->image + group * conv->group_inputs;
+    const float *gradient = operands->gradient + group * conv->group_outputs;
+    float *patches = operands->scratch;
     grun_gemm_operands in = {
         .a = patches,
-        .target = { sums + band.first * conv->outputs + group * conv->group_outputs,
+        .target = { operands->filter + band.first * conv->outputs + group * conv->group_outputs,
                     conv->outputs },
         .scratch = patches + (size_t)BAND_ROWS * CHUNK_PIXELS,
     };
     size_t chunks = GRUN_CEIL_DIV(share.count, CHUNK_PIXELS);
-    for (size_t i = 0; i < chunks && grun_stop_reason(args->stop) == GRUN_OK; i++) {
+    for (size_t i = 0; i < chunks && grun_stop_reason(operands->stop) == GRUN_OK; i++) {
         grun_portion pixels = grun_portion_of(share.count, chunks, i);
         pixels.first += share.first;
         grun_gemm gemm = product_of(conv, band.count, pixels.count);
-        gather_patches(conv, gemm.b.code, patches, image, band, pixels);
+        gather_patches(conv, patches, image, band, pixels);
         in.b = gradient + pixels.first * conv->outputs;
         in.target.adds = i > 0;
         grun_gemm_run(&gemm, &in);
@@ -169,7 +207,7 @@ static void sum_plainly(const grun_args *args, char *sums, size_t index, grun_po
     char *weights = memset(sums + index * tap_bytes, 0, tap_bytes);
     grun_pixel tap = tap_at(g, index), at = grun_geometry_output(g, share.first);
     for (size_t done = 0; done < share.count && grun_stop_reason(args->stop) == GRUN_OK;) {
-        stretch s = next_stretch(g, &at, &tap, GRUN_MIN(share.count - done, CHUNK_PIXELS));
+        stretch s = next_stretch(g, &at, &tap, 1, GRUN_MIN(share.count - done, CHUNK_PIXELS));
         add_pixels(p, weights, (const char *)args->in[0] + s.first * p->element_bytes,
                    (const char *)args->in[1] + (share.first + done + s.inside.begin) * pixel_bytes,
                    (size_t)(s.inside.end - s.inside.begin));
@@ -186,17 +224,31 @@ static void *sums_of(const grun_args *args, size_t share)
            (share - 1) * p->filter_bytes;
 }
 
+typedef struct job {
+    grun_args args;
+    atomic_bool not_finite;
+} job;
+
 static void sum_items(void *context, size_t begin, size_t end, int thread)
 {
-    const grun_args *args = context;
+    job *work = context;
+    const grun_args *args = &work->args;
     const params *p = args->params;
+    size_t terms = p->direct ? p->winograd.squares.count : p->conv.pixels;
     for (size_t item = begin; item < end; item++) {
-        size_t share = item / p->bands;
-        grun_portion pixels = grun_portion_of(p->conv.pixels, p->shares, share);
-        if (p->on_core)
-            sum_on_core(args, sums_of(args, share), item % p->bands, pixels, thread);
-        else
-            sum_plainly(args, sums_of(args, share), item % p->bands, pixels);
+        size_t band = item % p->bands;
+        grun_portion share = grun_portion_of(terms, p->shares, item / p->bands);
+        grun_gradient_operands in = { args->in[0], args->in[1], sums_of(args, item / p->bands),
+                                      (float *)((char *)args->scratch + thread * p->thread_bytes),
+                                      args->stop };
+        if (p->direct) {
+            if (!grun_winograd_gradient_sum(&p->winograd, &in, band, share))
+                work->not_finite = true;
+        } else if (p->on_core) {
+            sum_on_core(p, &in, band, share);
+        } else {
+            sum_plainly(args, (char *)in.filter, band, share);
+        }
     }
 }
 
@@ -220,11 +272,38 @@ static grun_status kernel(const grun_args *args, grun_error *err)
     const params *p = args->params;
     size_t weights = p->filter_bytes / p->element_bytes;
     size_t operations = p->conv.pixels / p->shares * GRUN_CEIL_DIV(weights / p->bands, 4);
-    grun_parallel_for(args->stop, p->shares * p->bands, grun_grain(operations), sum_items,
-                      (void *)args);
+    job work = { *args };
+    grun_parallel_for(args->stop, p->shares * p->bands, grun_grain(operations), sum_items, &work);
     GRUN_TRY(grun_stop_check(args->stop, err));
+    if (work.not_finite) {
+        work.args.params = p->direct;
+        return kernel(&work.args, err);
+    }
     if (p->shares > 1)
         grun_parallel_for(args->stop, weights, grun_grain(p->shares), add_shares, (void *)args);
+    return GRUN_OK;
+}
+
+static size_t scratch_bytes_of(const params *p)
+{
+    return grun_pool_threads() * p->thread_bytes + (p->shares - 1) * p->filter_bytes;
+}
+
+static grun_status plan_winograd(grun_prepare *op, const grun_winograd_gradient *winograd,
+                                 grun_error *err)
+{
+    const params *direct = op->params;
+    params *p = GRUN_PARAMS(op, params);
+    if (!p)
+        return grun_no_memory(err, "a plan");
+    *p = *direct;
+    p->direct = direct;
+    p->winograd = *winograd;
+    p->bands = winograd->input_blocks * winograd->output_blocks;
+    p->shares = GRUN_MIN(GRUN_CEIL_DIV(ENOUGH_ITEMS, p->bands),
+                         GRUN_CEIL_DIV(winograd->squares.count, MIN_SHARE_SQUARES));
+    p->thread_bytes = winograd->scratch_bytes;
+    op->scratch_bytes = GRUN_MAX(op->scratch_bytes, scratch_bytes_of(p));
     return GRUN_OK;
 }
 
@@ -250,9 +329,12 @@ static grun_status plan(grun_prepare *op, const grun_epilogue *epilogue, grun_er
         size_t panel_width = product_of(&conv, 1, 1).b.width;
         p->thread_bytes = CHUNK_PIXELS * (BAND_ROWS + panel_width) * sizeof(float);
     }
-    op->scratch_bytes = grun_pool_threads() * p->thread_bytes + (p->shares - 1) * p->filter_bytes;
+    op->scratch_bytes = scratch_bytes_of(p);
     op->flops = grun_product_flops(conv.pixels * conv.outputs, rows);
     op->kernel = kernel;
+    grun_winograd_gradient winograd;
+    if (dtype == GRUN_F32 && grun_winograd_gradient_plan(&conv, &winograd))
+        return plan_winograd(op, &winograd, err);
     return GRUN_OK;
 }
 

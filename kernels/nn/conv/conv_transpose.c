@@ -51,8 +51,8 @@ typedef struct params {
     const grun_depthwise *depthwise;
     grun_plain_loop loop;
     filter_layout filter; /* for the GEMM core */
-    const void *packed;   /* if the filter is a constant */
-    bool merges;          /* its matrices are lines of taps */
+    grun_weights weights;
+    bool merges; /* its matrices are lines of taps */
 } params;
 
 typedef struct job {
@@ -219,11 +219,8 @@ static grun_status kernel(const grun_args *args, grun_error *err)
     const params *p = args->params;
     const grun_geometry *g = &p->conv.geometry;
     job work = { p, args->in[0], args->in[1], args->out[0], args->stop };
-    if (p->filter.groups) {
-        if (!p->packed)
-            pack_filter(args->scratch, work.filter, &p->filter);
-        work.filter = p->packed ? p->packed : args->scratch;
-    }
+    if (p->filter.groups)
+        work.filter = grun_weights_pack(&p->weights, args);
     size_t lines = g->batch * g->z.inputs * g->y.inputs;
     size_t weights = p->conv.taps * p->conv.group_inputs * p->conv.outputs;
     size_t operations = GRUN_MIN(g->x.inputs, STRETCH_PIXELS) * GRUN_CEIL_DIV(weights, 4);
@@ -251,10 +248,7 @@ static grun_status plan_core(grun_prepare *op, params *p, grun_error *err)
     grun_panels_init(&p->filter.panels);
     grun_packing packing = { pack_filter, &p->filter, sizeof p->filter,
                              conv->groups * grun_panels_bytes(&p->filter.panels) };
-    if (grun_fact_known(&op->in[1]))
-        return grun_prepare_packed(op, 1, &packing, &p->packed, err);
-    op->scratch_bytes = packing.packed_bytes;
-    return GRUN_OK;
+    return grun_prepare_weights(op, 1, packing, &p->weights, err);
 }
 
 static grun_status plan(grun_prepare *op, const grun_epilogue *epilogue, grun_error *err)

@@ -8,6 +8,7 @@ kernel_sources += files(
   'small_conv.c',
   'window.c',
   'winograd.c',
+  'winograd_gradient.c',
 )
 vector_sources += files(
   'depthwise_vector.c',

@@ -14,6 +14,8 @@
 
 /* The filter is read again for each tile, so it must stay in L2. */
 #define MAX_WEIGHTS (64 << 10)
+/* One that is not a constant is also packed again for each run. */
+#define MAX_CHANGING_WEIGHTS (16 << 10)
 #define MAX_RUNS 64
 #define MAX_GAP 32 /* in pixels, of a dilation or a stride whose gaps are copied too */
 /* Beyond these, the GEMM core is as fast, unless folding spares it work. */
@@ -98,10 +100,11 @@ static filter_layout layout_of(const grun_conv *conv)
 }
 
 /* The image plays no part in this, since a band of it must round as the whole does. */
-bool grun_small_conv_suits(const grun_conv *conv)
+bool grun_small_conv_suits(const grun_conv *conv, bool is_constant)
 {
     const grun_geometry *g = &conv->geometry;
-    if (conv->groups > 1 || conv->taps * g->channels * conv->outputs > MAX_WEIGHTS ||
+    size_t most_weights = is_constant ? MAX_WEIGHTS : MAX_CHANGING_WEIGHTS;
+    if (conv->groups > 1 || conv->taps * g->channels * conv->outputs > most_weights ||
         g->x.dilation > MAX_GAP || (size_t)(g->z.taps * g->y.taps) * runs_in_line(g) > MAX_RUNS)
         return false;
     filter_layout f = layout_of(conv);
@@ -114,7 +117,7 @@ typedef struct params {
     grun_epilogue epilogue;
     const grun_small_conv *code;
     filter_layout filter;
-    const float *packed;
+    grun_weights weights;
     size_t out_stride;
     size_t segment_pixels, line_segments, segments, grain;
     grun_span inner; /* whole tiles of a line that read no padding, if there are many */
@@ -180,11 +183,12 @@ static void locate_runs(const params *p, const float *image, const grun_pixel *a
     }
 }
 
-static void multiply_panels(const params *p, grun_segment *segment, const grun_target *target)
+static void multiply_panels(const params *p, const float *packed, grun_segment *segment,
+                            const grun_target *target)
 {
     const filter_layout *f = &p->filter;
     size_t way = GRUN_MIN(f->log_fold, GRUN_SMALL_FOLDS - 1);
-    segment->weights = p->packed;
+    segment->weights = packed;
     for (size_t column = 0; column < f->columns; column += segment->columns) {
         segment->columns = panel_columns(f, column);
         segment->target = grun_target_at(target, 0, column);
@@ -211,9 +215,15 @@ static size_t first_row(const params *p, size_t segment)
            segment % p->line_segments * p->segment_pixels;
 }
 
+typedef struct job {
+    const grun_args *args;
+    const float *packed;
+} job;
+
 static void convolve_segments(void *context, size_t begin, size_t end, int thread)
 {
-    const grun_args *args = context;
+    const job *work = context;
+    const grun_args *args = work->args;
     const params *p = args->params;
     const grun_geometry *g = &p->geometry;
     const float *runs[MAX_RUNS];
@@ -227,7 +237,7 @@ static void convolve_segments(void *context, size_t begin, size_t end, int threa
         segment.pixels = pixels_from(p, at.x);
         locate_runs(p, args->in[0], &at, segment.pixels, runs, &staged);
         grun_target target = grun_target_at(&whole, row, 0);
-        multiply_panels(p, &segment, &target);
+        multiply_panels(p, work->packed, &segment, &target);
         grun_geometry_advance(g, &at, (int64_t)segment.pixels);
     }
 }
@@ -236,7 +246,8 @@ static grun_status kernel(const grun_args *args, grun_error *err)
 {
     (void)err;
     const params *p = args->params;
-    grun_parallel_for(args->stop, p->segments, p->grain, convolve_segments, (void *)args);
+    job work = { args, grun_weights_pack(&p->weights, args) };
+    grun_parallel_for(args->stop, p->segments, p->grain, convolve_segments, &work);
     return GRUN_OK;
 }
 
@@ -276,11 +287,6 @@ grun_status grun_small_conv_prepare(grun_prepare *op, const grun_conv *conv,
         g->z.inputs = g->z.outputs = g->y.inputs = g->y.outputs = 1;
         g->batch = 1;
     }
-    grun_packing packing = { pack_filter, &p->filter, sizeof p->filter,
-                             floats_for(&p->filter, conv->outputs) * sizeof(float) };
-    const void *packed;
-    GRUN_TRY(grun_prepare_packed(op, 1, &packing, &packed, err));
-    p->packed = packed;
     p->out_stride = conv->out_stride;
 
     p->line_runs = runs_in_line(g);
@@ -289,5 +295,7 @@ grun_status grun_small_conv_prepare(grun_prepare *op, const grun_conv *conv,
     op->scratch_bytes = threads * p->staging_floats * sizeof(float);
     op->in_place = grun_product_residual_input(epilogue);
     op->kernel = kernel;
-    return GRUN_OK;
+    grun_packing packing = { pack_filter, &p->filter, sizeof p->filter,
+                             floats_for(&p->filter, conv->outputs) * sizeof(float) };
+    return grun_prepare_weights(op, 1, packing, &p->weights, err);
 }

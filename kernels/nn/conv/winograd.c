@@ -7,7 +7,11 @@
  *
  * The transforms would spread an infinity over its square as NaN. So an image in which any sum is
  * not finite is done again, directly; for that reason the residual is never overwritten.
- * Rounding errors are relative to the largest input of a square, not of each output's own window.
+ *
+ * With squares of 4, rounding errors are relative to the largest input of a square. With squares of
+ * 2 each output depends on its own window alone, so zeros stay zeros and a flat area stays flat.
+ * The gradients of ReLU and of max pooling turn on those, so a filter that is not a constant, as
+ * in training, always gets squares of 2.
  */
 #include "kernels/nn/conv/winograd.h"
 
@@ -48,10 +52,9 @@ typedef struct params {
     grun_geometry geometry;
     grun_epilogue epilogue;
     filter_layout filter;
-    const float *packed;
-    size_t side;                  /* of a square of outputs */
-    size_t across, down, squares; /* the last, in the whole batch */
-    size_t chunks;                /* of one group */
+    grun_weights weights;
+    grun_squares squares;
+    size_t chunks; /* of one group */
     bool shares_chunks;
     /* A chunk's points are laid out as [point][square][channel], inputs and then outputs. */
     size_t chunk_rows, in_stride, out_stride, chunk_floats;
@@ -62,20 +65,15 @@ typedef struct params {
 
 static size_t squares_of(const grun_geometry *g, int64_t side)
 {
-    return (size_t)(GRUN_CEIL_DIV(g->y.outputs, side) * GRUN_CEIL_DIV(g->x.outputs, side));
-}
-
-static bool suits_axis(const grun_axis *axis)
-{
-    return axis->taps == 3 && axis->stride == 1 && axis->dilation == 1 && axis->outputs >= 4;
+    grun_squares squares = grun_squares_of(g, (size_t)side);
+    return squares.across * squares.down;
 }
 
 bool grun_winograd_suits(const grun_conv *conv)
 {
     const grun_geometry *g = &conv->geometry;
     size_t inputs = (size_t)g->z.taps * conv->group_inputs;
-    return suits_axis(&g->x) && suits_axis(&g->y) && squares_of(g, 2) >= MIN_SQUARES_OF_2 &&
-           inputs >= MIN_INPUTS &&
+    return grun_squares_fit(g) && squares_of(g, 2) >= MIN_SQUARES_OF_2 && inputs >= MIN_INPUTS &&
            GRUN_MIN(conv->group_inputs, conv->group_outputs) >= MIN_CHANNELS;
 }
 
@@ -128,6 +126,7 @@ typedef struct job {
     const params *p;
     const grun_args *args;
     grun_target target;
+    const float *packed;
     atomic_bool *not_finite; /* by image */
     atomic_size_t not_finite_count;
 } job;
@@ -138,37 +137,21 @@ typedef struct chunk {
     float *in, *out;
 } chunk;
 
-/* The first output pixel of a square. */
-static grun_pixel corner_of(const params *p, size_t square)
-{
-    size_t line = square / p->across, plane = line / p->down, planes = p->geometry.z.outputs;
-    return (grun_pixel){ plane / planes, plane % planes, line % p->down * p->side,
-                         square % p->across * p->side };
-}
-
 static void transform_inputs(void *context, size_t begin, size_t end, int thread)
 {
     (void)thread;
     const chunk *c = context;
     const params *p = c->work->p;
     const grun_geometry *g = &p->geometry;
-    int64_t side = (int64_t)p->side + 2;
     for (size_t i = begin; i < end; i++) {
-        grun_pixel at = corner_of(p, c->first + i);
-        int64_t left = grun_axis_input(&g->x, at.x, 0);
+        grun_pixel at = grun_squares_corner(&p->squares, c->first + i);
         for (size_t term = 0, count; term < p->filter.panels.rows; term += count) {
             size_t channels = p->filter.channels, channel = term % channels;
             count = GRUN_MIN(GRUN_MAX_RUN, channels - channel);
             const float *image =
                 (const float *)c->work->args->in[0] + c->group * channels + channel;
-            const float *pixels[GRUN_WINOGRAD_MAX_SIDE * GRUN_WINOGRAD_MAX_SIDE], **next = pixels;
-            for (int64_t y = 0; y < side; y++) {
-                int64_t line = grun_geometry_line(g, &at, (int64_t)(term / channels), y);
-                for (int64_t x = left; x < left + side; x++)
-                    *next++ = line >= 0 && grun_axis_holds(&g->x, x)
-                                  ? image + line + x * g->channels
-                                  : grun_padding_zeros;
-            }
+            const float *pixels[GRUN_WINOGRAD_MAX_SIDE * GRUN_WINOGRAD_MAX_SIDE];
+            grun_square_inputs(g, p->squares.side, &at, term / channels, image, pixels);
             p->filter.transforms->input(c->in + i * p->in_stride + term,
                                         p->chunk_rows * p->in_stride, pixels, count);
         }
@@ -183,14 +166,16 @@ static void transform_outputs(void *context, size_t begin, size_t end, int threa
     const grun_geometry *g = &p->geometry;
     size_t columns = p->filter.panels.columns;
     for (size_t i = begin; i < end; i++) {
-        grun_pixel at = corner_of(p, c->first + i);
+        grun_pixel at = grun_squares_corner(&p->squares, c->first + i);
         grun_target target =
             grun_target_at(&c->work->target, grun_geometry_index(g, &at), c->group * columns);
-        if (!p->filter.transforms->output(
-                &target, (size_t)g->x.outputs, GRUN_MIN(p->side, (size_t)(g->y.outputs - at.y)),
-                GRUN_MIN(p->side, (size_t)(g->x.outputs - at.x)), c->out + i * p->out_stride,
-                p->chunk_rows * p->out_stride, columns) &&
-            !atomic_exchange(&c->work->not_finite[(c->first + i) / (p->squares / g->batch)], true))
+        if (!p->filter.transforms->output(&target, (size_t)g->x.outputs,
+                                          GRUN_MIN(p->squares.side, (size_t)(g->y.outputs - at.y)),
+                                          GRUN_MIN(p->squares.side, (size_t)(g->x.outputs - at.x)),
+                                          c->out + i * p->out_stride, p->chunk_rows * p->out_stride,
+                                          columns) &&
+            !atomic_exchange(&c->work->not_finite[(c->first + i) / (p->squares.count / g->batch)],
+                             true))
             c->work->not_finite_count++;
     }
 }
@@ -204,7 +189,7 @@ static void convolve_chunks(void *context, size_t begin, size_t end, int thread)
     chunk c = { work, .in = (float *)work->args->scratch + thread * p->chunk_floats };
     c.out = c.in + b->count * p->chunk_rows * p->in_stride;
     for (size_t item = begin; item < end && work->not_finite_count < p->geometry.batch; item++) {
-        grun_portion own = grun_portion_of(p->squares, p->chunks, item % p->chunks);
+        grun_portion own = grun_portion_of(p->squares.count, p->chunks, item % p->chunks);
         size_t squares = own.count;
         c.group = item / p->chunks;
         size_t grain = p->shares_chunks ? grun_grain(b->count * b->rows) : squares;
@@ -223,10 +208,11 @@ static void convolve_chunks(void *context, size_t begin, size_t end, int thread)
         grun_gemm_plan(&gemm);
 
         grun_parallel_for(stop, squares, grain, transform_inputs, &c);
-        grun_gemm_run(&gemm, &(grun_gemm_operands){ c.in,
-                                                    p->packed + c.group * group_floats(&p->filter),
-                                                    { c.out, p->out_stride },
-                                                    .stop = stop });
+        grun_gemm_run(&gemm,
+                      &(grun_gemm_operands){ c.in,
+                                             work->packed + c.group * group_floats(&p->filter),
+                                             { c.out, p->out_stride },
+                                             .stop = stop });
         if (grun_stop_reason(stop) != GRUN_OK)
             return;
         grun_parallel_for(stop, squares, grain, transform_outputs, &c);
@@ -248,7 +234,8 @@ static grun_status redo_image(const params *p, const grun_args *args, size_t ima
 static grun_status kernel(const grun_args *args, grun_error *err)
 {
     const params *p = args->params;
-    job work = { p, args, grun_target_of(&p->epilogue, args, p->pixel_stride) };
+    job work = { p, args, grun_target_of(&p->epilogue, args, p->pixel_stride),
+                 grun_weights_pack(&p->weights, args) };
     work.not_finite = memset((char *)args->scratch + p->flags_offset_bytes, 0,
                              p->geometry.batch * sizeof *work.not_finite);
     size_t items = p->filter.groups * p->chunks;
@@ -269,11 +256,11 @@ static void plan_chunks(params *p, size_t threads)
     size_t squares = GRUN_MAX(CHUNK_BYTES / sizeof(float) / square_floats, MIN_CHUNK_SQUARES);
     size_t fewest =
         grun_panels_bytes(b) > SMALL_FILTER_BYTES ? 2 * MIN_CHUNK_SQUARES : FEWEST_SQUARES;
-    p->shares_chunks = groups < threads && p->squares < threads * fewest;
+    p->shares_chunks = groups < threads && p->squares.count < threads * fewest;
     p->chunks = p->shares_chunks ? 1
-                                 : GRUN_ROUND_UP(GRUN_CEIL_DIV(p->squares, squares),
+                                 : GRUN_ROUND_UP(GRUN_CEIL_DIV(p->squares.count, squares),
                                                  groups < threads ? threads : 1);
-    p->chunk_rows = GRUN_CEIL_DIV(p->squares, p->chunks) | 1;
+    p->chunk_rows = GRUN_CEIL_DIV(p->squares.count, p->chunks) | 1;
     p->chunk_floats = p->chunk_rows * square_floats;
 }
 
@@ -289,22 +276,17 @@ grun_status grun_winograd_prepare(grun_prepare *op, const grun_conv *conv,
     p->pixel_stride = conv->out_stride;
     size_t inputs = (size_t)g->z.taps * conv->group_inputs;
     /* The batch plays no part in this choice, so that all batch sizes share one filter. */
-    p->side = squares_of(g, 4) >= MIN_SQUARES_OF_4 && inputs >= MIN_INPUTS_OF_4 ? 4 : 2;
-    p->across = GRUN_CEIL_DIV((size_t)g->x.outputs, p->side);
-    p->down = GRUN_CEIL_DIV((size_t)g->y.outputs, p->side);
-    p->squares = g->batch * g->z.outputs * p->down * p->across;
+    bool takes_4 = grun_fact_known(&op->in[1]) && squares_of(g, 4) >= MIN_SQUARES_OF_4 &&
+                   inputs >= MIN_INPUTS_OF_4;
+    size_t side = takes_4 ? 4 : 2;
+    p->squares = grun_squares_of(g, side);
 
     const grun_winograd *code = grun_winograd_code();
-    p->filter.transforms = p->side == 4 ? &code->of_4 : &code->of_2;
-    p->filter.panels = (grun_panels){ (p->side + 2) * (p->side + 2), inputs, conv->group_outputs };
+    p->filter.transforms = takes_4 ? &code->of_4 : &code->of_2;
+    p->filter.panels = (grun_panels){ (side + 2) * (side + 2), inputs, conv->group_outputs };
     p->filter.groups = conv->groups;
     p->filter.channels = conv->group_inputs;
     grun_panels_init(&p->filter.panels);
-    grun_packing packing = { transform_filter, &p->filter, sizeof p->filter,
-                             conv->groups * grun_panels_bytes(&p->filter.panels) };
-    const void *packed;
-    GRUN_TRY(grun_prepare_packed(op, 1, &packing, &packed, err));
-    p->packed = packed;
 
     size_t threads = (size_t)grun_pool_threads();
     plan_chunks(p, threads);
@@ -312,5 +294,7 @@ grun_status grun_winograd_prepare(grun_prepare *op, const grun_conv *conv,
     p->flags_offset_bytes = GRUN_MAX(direct->scratch_bytes, scratch_bytes);
     op->scratch_bytes = p->flags_offset_bytes + g->batch * sizeof(atomic_bool);
     op->kernel = kernel;
-    return GRUN_OK;
+    grun_packing packing = { transform_filter, &p->filter, sizeof p->filter,
+                             conv->groups * grun_panels_bytes(&p->filter.panels) };
+    return grun_prepare_weights(op, 1, packing, &p->weights, err);
 }

@@ -158,7 +158,54 @@ GRUN_INLINE bool output(const grun_target *target, size_t line_rows, size_t heig
 DEFINE_TRANSFORMS(2)
 DEFINE_TRANSFORMS(4)
 
+GRUN_INLINE void output_gradient_line(grun_vf32 *out, const grun_vf32 *y, size_t n)
+{
+    (void)n;
+    out[0] = y[0];
+    out[1] = y[0] + y[1];
+    out[2] = y[0] - y[1];
+    out[3] = y[1];
+}
+
+static void output_gradient(float *points, size_t step, const float *const *pixels, size_t channels)
+{
+    to_points(points, step, pixels, channels, 2, output_gradient_line, 2);
+}
+
+GRUN_INLINE void filter_gradient_line(grun_vf32 *out, const grun_vf32 *m)
+{
+    out[0] = add_scaled(m[0], 0.5F, m[1] + m[2]);
+    out[1] = (m[1] - m[2]) * 0.5F;
+    out[2] = add_scaled(m[3], 0.5F, m[1] + m[2]);
+}
+
+static bool filter_gradient(float *taps, size_t tap_step, const float *points, size_t step,
+                            size_t channels)
+{
+    grun_vf32 poison = { 0 };
+    for (size_t c = 0; c < channels; c += GRUN_LANES) {
+        grun_vf32 lines[3][4], in[4], out[3];
+        GRUN_UNROLLED (x, 4) {
+            GRUN_UNROLLED (y, 4)
+                in[y] = grun_vload(points + (y * 4 + x) * step + c);
+            filter_gradient_line(out, in);
+            GRUN_UNROLLED (y, 3)
+                lines[y][x] = out[y];
+        }
+        GRUN_UNROLLED (y, 3) {
+            filter_gradient_line(out, lines[y]);
+            GRUN_UNROLLED (x, 3) {
+                poison = add_scaled(poison, 0, out[x]);
+                grun_vstore_upto(taps + (y * 3 + x) * tap_step + c, out[x], channels - c);
+            }
+        }
+    }
+    return !grun_vany(grun_visnan(poison));
+}
+
 const grun_winograd GRUN_SIMD(grun_winograd_code) = {
     .of_2 = { filter_2, input_2, output_2 },
     .of_4 = { filter_4, input_4, output_4 },
+    .output_gradient = output_gradient,
+    .filter_gradient = filter_gradient,
 };

@@ -171,6 +171,8 @@ static void check_filter_gradient(layer l)
     problem p = problem_of(&l);
     grun_tensor in[] = { random_operand(l.dtype, p.image), random_operand(l.dtype, p.result),
                          grun_test_ints(p.filter.dims, p.filter.rank) };
+    if (l.non_finite)
+        add_non_finite(&in[0]);
     grun_tensor sums = sum_terms(&l, &p, in, FILTER);
     check_gradient(&(grun_trial){ &grun_op_conv_filter_gradient, &p.attrs, in, 3 }, &sums,
                    grun_shape_span(&p.result, 0, p.result.rank - 1));
@@ -281,6 +283,9 @@ static const layer large_layers[] = {
     { GRUN_F32, 1, { 27, 26 }, { 3, 3 }, 1, 64, 40, SQUARE(1), .squares_of_4 = true },
     { GRUN_F32, 2, { 41, 38 }, { 3, 3 }, 1, 33, 32, PADDED(0, 0, 0, 0), .squares_of_4 = true },
     { GRUN_F32, 1, { 3, 9, 9 }, { 1, 3, 3 }, 1, 32, 32, PADDED_CUBE },
+    /* The filter's gradient in several blocks of channels, and in several chunks and shares. */
+    { GRUN_F32, 3, { 7, 8 }, { 3, 3 }, 1, 130, 70, SQUARE(1) },
+    { GRUN_F32, 3, { 23, 31 }, { 3, 3 }, 1, 9, 3, SQUARE(1) },
 };
 
 GRUN_TEST_ROWS(cancelled, large_layers)
@@ -304,6 +309,34 @@ GRUN_TEST_ROWS(large, large_layers)
     check_filter_gradient(l);
     l.non_finite = true;
     check_conv(l);
+    check_filter_gradient(l);
+}
+
+/* The left of the image is zeros and its right is flat, with noise between them. */
+GRUN_TEST(a_changing_filter_keeps_zeros_and_ties)
+{
+    const int64_t side = 26, channels = 32, zeros = 7, flat = 17;
+    layer l = { GRUN_F32, 1, { side, side }, { 3, 3 }, 1, channels, channels, PADDED(0, 0, 0, 0) };
+    problem p = problem_of(&l);
+    grun_tensor in[] = { random_operand(GRUN_F32, p.image), random_operand(GRUN_F32, p.filter) };
+    float *image = in[0].data;
+    for (int64_t i = 0; i < side * side * channels; i++) {
+        int64_t x = i / channels % side;
+        if (x < zeros || x >= flat)
+            image[i] = x < zeros ? 0 : image[flat * channels + i % channels];
+    }
+    GRUN_EACH_ISA (isa) {
+        grun_tensor got;
+        grun_error err;
+        GRUN_EXPECT_OK(grun_trial_run(&(grun_trial){ &grun_op_conv, &p.attrs, in, 2 }, &got, &err),
+                       &err);
+        for (int64_t i = 0; i < grun_shape_count(&p.result); i++) {
+            int64_t x = i / channels % (side - 2);
+            double want = x < flat ? 0 : element(&got, flat * channels + i % channels);
+            GRUN_EXPECT((x >= zeros - 2 && x < flat) || element(&got, i) == want,
+                        "element %d is %g on %s", (int)i, element(&got, i), grun_isa_text(isa));
+        }
+    }
 }
 
 /* A bound on each element has to allow for the tails, but the mean over many is sharp. A plain sum
