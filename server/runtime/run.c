@@ -11,6 +11,8 @@
 #include "server/runtime/session_state.h"
 
 #define DEEPEST_CALL 8
+/* Enough for full batches and a last one, or a few buckets of lengths. */
+#define MOST_TAILORINGS 8
 
 grun_counters grun_counted;
 _Thread_local grun_tally grun_tallied;
@@ -75,8 +77,23 @@ static grun_status lower(grun_session *session, const grun_run *run, grun_feed_d
 typedef struct program_order {
     grun_session *session;
     const grun_run *run;
+    grun_feed_detail detail;
     const grun_ir *stale; /* or NULL */
 } program_order;
+
+/* A step of training measures and checks its gradients at every turn, which keeps their arithmetic
+ * from fusing unless the shapes are known. Eager runs and the parts of a run are too short. */
+static bool gains_from_shapes(const grun_run *run, const grun_ir *ir)
+{
+    if (run->temporary.size_bytes || run->function || run->carry.feeds || run->carry.fetches)
+        return false;
+    bool is_vague = false, measures = false;
+    for (size_t i = 0; i < ir->feeds.count; i++)
+        is_vague |= !grun_shape_known(&ir->feeds.items[i]->fact.shape);
+    GRUN_EACH_NODE (node, ir)
+        measures |= (node->op->traits & GRUN_OP_SHAPE_ONLY) != 0;
+    return is_vague && measures && grun_ir_may_write(ir);
+}
 
 static void free_ir(void *ir)
 {
@@ -88,7 +105,7 @@ static grun_status make_program(void *context, grun_arena *arena, const void **o
 {
     const program_order *order = context;
     grun_ir *ir;
-    GRUN_TRY(lower(order->session, order->run, GRUN_FEED_RANKS, arena, &ir, err));
+    GRUN_TRY(lower(order->session, order->run, order->detail, arena, &ir, err));
     GRUN_TRY(grun_arena_defer(arena, free_ir, ir, err));
     GRUN_TRY(grun_simplify(ir, order->stale, err));
     ir->stop = NULL;
@@ -96,6 +113,7 @@ static grun_status make_program(void *context, grun_arena *arena, const void **o
 
     const grun_program *program;
     GRUN_TRY(grun_program_new(ir, arena, &program, err));
+    *program->tailorings = gains_from_shapes(order->run, ir) ? 0 : -1;
     *object = program;
     return GRUN_OK;
 }
@@ -138,7 +156,25 @@ static const grun_ir *ir_of(const grun_cached *program)
     return program ? ((const grun_program *)grun_cached_object(program))->ir : NULL;
 }
 
-/* Gives a program whose assumptions hold. */
+/* Makes the program if there is none, and again for as long as its assumptions fail. */
+static grun_status renew(program_order order, const grun_bytes *key, grun_cached **program,
+                         grun_error *err)
+{
+    grun_cache *programs = &order.session->programs;
+    while (!*program || !grun_assumptions_hold(ir_of(*program))) {
+        grun_run_is_slow(order.run);
+        GRUN_AUTO(grun_cached) stale = GRUN_MOVE(*program);
+        if (stale) {
+            grun_cache_forget(programs, stale);
+            order.stale = ir_of(stale);
+        }
+        GRUN_TRY(
+            grun_cache_make(programs, key, make_program, &order, order.run->stop, program, err));
+    }
+    return GRUN_OK;
+}
+
+/* Gives a program whose assumptions hold, and which suits any shapes. */
 static grun_status find_program(grun_session *session, const grun_run *run, grun_cached **out,
                                 grun_error *err)
 {
@@ -146,15 +182,34 @@ static grun_status find_program(grun_session *session, const grun_run *run, grun
     GRUN_TRY(grun_run_key(run, &key, err));
     GRUN_AUTO(grun_cached) program = grun_cache_find(&session->programs, &key);
     grun_count(program ? &grun_counted.program_hits : &grun_counted.program_misses);
-    while (!program || !grun_assumptions_hold(ir_of(program))) {
-        grun_run_is_slow(run);
-        GRUN_AUTO(grun_cached) stale = GRUN_MOVE(program);
-        if (stale)
-            grun_cache_forget(&session->programs, stale);
-        GRUN_TRY(grun_cache_make(&session->programs, &key, make_program,
-                                 &(program_order){ session, run, ir_of(stale) }, run->stop,
-                                 &program, err));
+    GRUN_TRY(renew((program_order){ session, run, GRUN_FEED_RANKS }, &key, &program, err));
+    *out = GRUN_MOVE(program);
+    return GRUN_OK;
+}
+
+/* Gives a program for this run's very shapes, or NULL if the general one is to serve. */
+static grun_status find_tailored(grun_session *session, const grun_run *run,
+                                 const grun_cached *general, grun_cached **out, grun_error *err)
+{
+    atomic_int *tailorings = ((const grun_program *)grun_cached_object(general))->tailorings;
+    *out = NULL;
+    if (*tailorings < 0)
+        return GRUN_OK;
+    GRUN_SCOPED(grun_bytes) key = { 0 };
+    GRUN_TRY(
+        grun_bytes_add(&key, &(size_t){ SIZE_MAX }, sizeof(size_t), err)); /* as no other starts */
+    GRUN_TRY(grun_run_key(run, &key, err));
+    for (size_t i = 0; i < run->feed_count; i++) {
+        const grun_shape *shape = &run->feeds[i].value.shape;
+        GRUN_TRY(grun_bytes_add(&key, shape->dims, (size_t)shape->rank * sizeof *shape->dims, err));
     }
+    GRUN_AUTO(grun_cached) program = grun_cache_find(&session->programs, &key);
+    bool is_new = !program;
+    if (is_new && *tailorings >= MOST_TAILORINGS)
+        return GRUN_OK;
+    GRUN_TRY(renew((program_order){ session, run, GRUN_FEED_SHAPES, ir_of(general) }, &key,
+                   &program, err));
+    *tailorings += is_new;
     *out = GRUN_MOVE(program);
     return GRUN_OK;
 }
@@ -219,11 +274,13 @@ static grun_status compile_and_execute(const frame *self, grun_tensor *results, 
     if (is_guarded)
         GRUN_TRY(admit_run(session, run, grun_cached_object(program), err));
     GRUN_TRY(grun_program_check_parts(grun_cached_object(program), run, err));
+    GRUN_AUTO(grun_cached) tailored = NULL;
+    GRUN_TRY(find_tailored(session, run, program, &tailored, err));
     grun_host host = { run->keeper, run->files ? run->files : session->files, call_function,
                        (void *)self };
     bool unplannable = false;
-    grun_status status =
-        grun_execute(grun_cached_object(program), run, &host, results, &unplannable, err);
+    grun_status status = grun_execute(grun_cached_object(tailored ? tailored : program), run, &host,
+                                      results, &unplannable, err);
     if (unplannable)
         explain_shapes(session, run, err);
     if (status == GRUN_OK && is_guarded && grun_guard_results(run, results, err) != GRUN_OK) {

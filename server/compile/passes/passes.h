@@ -14,6 +14,7 @@ GRUN_MUST_CHECK grun_status grun_simplify(grun_ir *ir, const grun_ir *stale, gru
 bool grun_assumptions_hold(const grun_ir *ir);
 
 void grun_fold_variables(grun_ir *ir, const grun_ir *stale);
+void grun_flip_filters(grun_ir *ir);
 void grun_fold_constants(grun_ir *ir);
 void grun_keep_bytes(grun_ir *ir);
 void grun_drop_identities(grun_ir *ir);
@@ -35,6 +36,7 @@ void grun_narrow_to_ends(grun_ir *ir);
 void grun_join_transposes(grun_ir *ir);
 void grun_fuse_epilogues(grun_ir *ir);
 void grun_requantise(grun_ir *ir);
+void grun_postpone_broadcasts(grun_ir *ir);
 void grun_absorb_terms(grun_ir *ir);
 void grun_fuse_maps(grun_ir *ir);
 

@@ -31,6 +31,7 @@ static void simplify(grun_ir *ir)
         grun_ir_sweep,
         /* Before folding would copy tied weights to transpose them. */
         grun_absorb_swaps,
+        grun_flip_filters,
         grun_fold_constants,
         grun_keep_bytes,
         simplify_bodies,
@@ -56,6 +57,7 @@ static void simplify(grun_ir *ir)
         grun_spare_measured,
         grun_requantise,
         grun_absorb_padding, /* that a requantisation hid */
+        grun_postpone_broadcasts,
         grun_absorb_terms,
         /* Last, since no other pass looks inside a map. */
         grun_fuse_maps,

@@ -225,7 +225,8 @@ grun_status grun_program_new(const grun_ir *ir, grun_arena *arena, const grun_pr
     program->stages = GRUN_ARENA_NEW(arena, grun_stage, (size_t)program->stage_count);
     program->proofs = GRUN_ARENA_NEW(arena, grun_cache, 1);
     program->is_cleared = GRUN_ARENA_NEW(arena, atomic_bool, 1);
-    if (!program->stages || !program->proofs || !program->is_cleared)
+    program->tailorings = GRUN_ARENA_NEW(arena, atomic_int, 1);
+    if (!program->stages || !program->proofs || !program->is_cleared || !program->tailorings)
         return grun_no_memory(err, "compiling");
     grun_cache_init(program->proofs, MOST_PROOFS);
     GRUN_TRY(grun_arena_defer(arena, clear_cache, program->proofs, err));

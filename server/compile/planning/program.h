@@ -49,6 +49,8 @@ typedef struct grun_program {
     grun_cache *proofs; /* see runtime/execution/proofs.h */
     atomic_bool
         *is_cleared; /* for anyone to run on a served model: see runtime/principals/guard.h */
+    atomic_int *tailorings; /* how often it has been compiled again for fixed shapes, or -1 if that
+                               gains nothing */
 } grun_program;
 
 /* `arena` owns the program. The IR must last as long. */
