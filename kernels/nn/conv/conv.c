@@ -231,8 +231,9 @@ static grun_status plan_with_stride(grun_prepare *op, const grun_epilogue *epilo
         return plan_plain(op, &conv, err);
     if (grun_depthwise_suits(&conv))
         return grun_depthwise_prepare(op, &conv, epilogue, err);
-    if (!grun_winograd_suits(&conv))
-        return grun_small_conv_suits(&conv, grun_fact_known(&op->in[1]))
+    bool is_constant = grun_fact_known(&op->in[1]);
+    if (!grun_winograd_suits(&conv, is_constant))
+        return grun_small_conv_suits(&conv, is_constant)
                    ? grun_small_conv_prepare(op, &conv, epilogue, err)
                    : plan_direct(op, &conv, epilogue, err);
 

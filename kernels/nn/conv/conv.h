@@ -65,7 +65,7 @@ GRUN_MUST_CHECK grun_status grun_small_conv_prepare(grun_prepare *op, const grun
 
 /* `direct` is a plan of the same op for one image, which is run as
  * well on each that has a sum that is not finite. */
-bool grun_winograd_suits(const grun_conv *conv);
+bool grun_winograd_suits(const grun_conv *conv, bool is_constant);
 GRUN_MUST_CHECK grun_status grun_winograd_prepare(grun_prepare *op, const grun_conv *conv,
                                                   const grun_epilogue *epilogue,
                                                   const grun_prepare *direct, grun_error *err);

@@ -1,4 +1,4 @@
-/* Convolution with a 3x3 filter and stride 1, in 2.25 or 4 times fewer multiplications.
+/* Convolution with a filter of 3 to 5 taps and stride 1, in up to 4 times fewer multiplications.
  *
  * The image is cut into squares. A chunk of them is transformed, multiplied with the transformed
  * filter in one product for each point, and transformed back. Threads take whole chunks if there
@@ -8,10 +8,10 @@
  * The transforms would spread an infinity over its square as NaN. So an image in which any sum is
  * not finite is done again, directly; for that reason the residual is never overwritten.
  *
- * With squares of 4, rounding errors are relative to the largest input of a square. With squares of
- * 2 each output depends on its own window alone, so zeros stay zeros and a flat area stays flat.
- * The gradients of ReLU and of max pooling turn on those, so a filter that is not a constant, as
- * in training, always gets squares of 2.
+ * With six points along an axis, rounding errors are relative to the largest input of a square.
+ * With four, each output depends on its own window alone, so zeros stay zeros and a flat area stays
+ * flat. The gradients of ReLU and of max pooling turn on those, so a filter that is not a constant,
+ * as in training, never gets six.
  */
 #include "kernels/nn/conv/winograd.h"
 
@@ -25,11 +25,14 @@
 /* With fewer channels, the transforms cost more than they save. */
 #define MIN_INPUTS 24
 #define MIN_CHANNELS 16
-/* With fewer inputs, squares of 4 would round far worse than the short sums that they replace. */
-#define MIN_INPUTS_OF_4 32
-/* The transformed filter is 1.8 or 4 times the size. With fewer squares in an image than this,
+/* Filters other than 3x3 save less, and those of one line least. The weights are one tap's. */
+#define MIN_OTHER_OUTPUTS 32
+#define MIN_LINE_WEIGHTS 4096
+/* With fewer inputs, six points would round far worse than the short sums that they replace. */
+#define MIN_INPUTS_OF_6 32
+/* The transformed filter is up to 4 times the size. With fewer squares in an image than this,
  * reading it takes longer than the multiplications that it saves. */
-#define MIN_SQUARES_OF_2 16
+#define MIN_SQUARES 16
 #define MIN_SQUARES_OF_4 32
 
 /* A thread's chunk is sized to stay in L2, but has enough squares to pay for reading the filter. */
@@ -63,18 +66,40 @@ typedef struct params {
     size_t flags_offset_bytes; /* in the scratch space */
 } params;
 
-static size_t squares_of(const grun_geometry *g, int64_t side)
+static bool has_enough_channels(const grun_conv *conv, size_t inputs)
 {
-    grun_squares squares = grun_squares_of(g, (size_t)side);
-    return squares.across * squares.down;
+    const grun_geometry *g = &conv->geometry;
+    return inputs >= MIN_INPUTS && conv->group_inputs >= MIN_CHANNELS &&
+           conv->group_outputs >= (g->y.taps == 3 ? MIN_CHANNELS : MIN_OTHER_OUTPUTS) &&
+           (g->y.taps > 1 || inputs * conv->group_outputs >= MIN_LINE_WEIGHTS);
 }
 
-bool grun_winograd_suits(const grun_conv *conv)
+static bool suits(const grun_winograd_transforms *method, const grun_conv *conv, bool is_constant)
 {
     const grun_geometry *g = &conv->geometry;
     size_t inputs = (size_t)g->z.taps * conv->group_inputs;
-    return grun_squares_fit(g) && squares_of(g, 2) >= MIN_SQUARES_OF_2 && inputs >= MIN_INPUTS &&
-           GRUN_MIN(conv->group_inputs, conv->group_outputs) >= MIN_CHANNELS;
+    if (!grun_squares_fit(g, (int64_t)method->taps, (int64_t)method->lines) ||
+        !has_enough_channels(conv, inputs))
+        return false;
+    grun_squares squares = grun_squares_of(g, method->side);
+    return squares.across * squares.down >=
+               (squares.height == 4 ? MIN_SQUARES_OF_4 : MIN_SQUARES) &&
+           (method == grun_winograd_code()->of_2 || (is_constant && inputs >= MIN_INPUTS_OF_6));
+}
+
+/* The batch plays no part in this choice, so that all batch sizes share one filter. */
+static const grun_winograd_transforms *method_for(const grun_conv *conv, bool is_constant)
+{
+    const grun_winograd *code = grun_winograd_code();
+    for (size_t i = 0; i < GRUN_COUNT(code->methods); i++)
+        if (suits(&code->methods[i], conv, is_constant))
+            return &code->methods[i];
+    return NULL;
+}
+
+bool grun_winograd_suits(const grun_conv *conv, bool is_constant)
+{
+    return method_for(conv, is_constant);
 }
 
 static size_t outputs_of(const filter_layout *filter)
@@ -101,11 +126,12 @@ static void transform_filter_rows(void *context, size_t begin, size_t end, int t
     const grun_panels *b = &job->layout->panels;
     size_t step = grun_panels_floats(b), channels = job->layout->channels;
     size_t outputs = outputs_of(job->layout);
+    size_t taps = job->layout->transforms->lines * job->layout->transforms->taps;
     for (size_t item = begin; item < end; item++) {
         size_t row = item % b->rows, column = item / b->rows * b->width;
         job->layout->transforms->filter(
             job->packed + column * b->rows + row * grun_panels_stride(b, column), step,
-            job->taps + (row / channels * 9 * channels + row % channels) * outputs + column,
+            job->taps + (row / channels * taps * channels + row % channels) * outputs + column,
             channels * outputs, GRUN_MIN(b->width, b->columns - column));
     }
 }
@@ -144,14 +170,14 @@ static void transform_inputs(void *context, size_t begin, size_t end, int thread
     const params *p = c->work->p;
     const grun_geometry *g = &p->geometry;
     for (size_t i = begin; i < end; i++) {
-        grun_pixel at = grun_squares_corner(&p->squares, c->first + i);
+        grun_pixel at = grun_square_corner(g, &p->squares, c->first + i);
         for (size_t term = 0, count; term < p->filter.panels.rows; term += count) {
             size_t channels = p->filter.channels, channel = term % channels;
             count = GRUN_MIN(GRUN_MAX_RUN, channels - channel);
             const float *image =
                 (const float *)c->work->args->in[0] + c->group * channels + channel;
             const float *pixels[GRUN_WINOGRAD_MAX_SIDE * GRUN_WINOGRAD_MAX_SIDE];
-            grun_square_inputs(g, p->squares.side, &at, term / channels, image, pixels);
+            grun_square_inputs(g, &p->squares, &at, term / channels, image, pixels);
             p->filter.transforms->input(c->in + i * p->in_stride + term,
                                         p->chunk_rows * p->in_stride, pixels, count);
         }
@@ -166,14 +192,14 @@ static void transform_outputs(void *context, size_t begin, size_t end, int threa
     const grun_geometry *g = &p->geometry;
     size_t columns = p->filter.panels.columns;
     for (size_t i = begin; i < end; i++) {
-        grun_pixel at = grun_squares_corner(&p->squares, c->first + i);
+        grun_pixel at = grun_square_corner(g, &p->squares, c->first + i);
         grun_target target =
             grun_target_at(&c->work->target, grun_geometry_index(g, &at), c->group * columns);
-        if (!p->filter.transforms->output(&target, (size_t)g->x.outputs,
-                                          GRUN_MIN(p->squares.side, (size_t)(g->y.outputs - at.y)),
-                                          GRUN_MIN(p->squares.side, (size_t)(g->x.outputs - at.x)),
-                                          c->out + i * p->out_stride, p->chunk_rows * p->out_stride,
-                                          columns) &&
+        target.stride *= (size_t)g->x.dilation;
+        if (!p->filter.transforms->output(
+                &target, (size_t)g->x.outputs, grun_square_extent(&g->y, p->squares.height, at.y),
+                grun_square_extent(&g->x, p->squares.width, at.x), c->out + i * p->out_stride,
+                p->chunk_rows * p->out_stride, columns) &&
             !atomic_exchange(&c->work->not_finite[(c->first + i) / (p->squares.count / g->batch)],
                              true))
             c->work->not_finite_count++;
@@ -275,15 +301,10 @@ grun_status grun_winograd_prepare(grun_prepare *op, const grun_conv *conv,
     *p = (params){ direct->kernel, direct->params, *g, *epilogue, .inputs = op->inputs };
     p->pixel_stride = conv->out_stride;
     size_t inputs = (size_t)g->z.taps * conv->group_inputs;
-    /* The batch plays no part in this choice, so that all batch sizes share one filter. */
-    bool takes_4 = grun_fact_known(&op->in[1]) && squares_of(g, 4) >= MIN_SQUARES_OF_4 &&
-                   inputs >= MIN_INPUTS_OF_4;
-    size_t side = takes_4 ? 4 : 2;
-    p->squares = grun_squares_of(g, side);
-
-    const grun_winograd *code = grun_winograd_code();
-    p->filter.transforms = takes_4 ? &code->of_4 : &code->of_2;
-    p->filter.panels = (grun_panels){ (side + 2) * (side + 2), inputs, conv->group_outputs };
+    const grun_winograd_transforms *method = method_for(conv, grun_fact_known(&op->in[1]));
+    p->squares = grun_squares_of(g, method->side);
+    p->filter.transforms = method;
+    p->filter.panels = (grun_panels){ method->points, inputs, conv->group_outputs };
     p->filter.groups = conv->groups;
     p->filter.channels = conv->group_inputs;
     grun_panels_init(&p->filter.panels);

@@ -38,7 +38,7 @@ static steps steps_of(const grun_winograd_gradient *p)
 bool grun_winograd_gradient_plan(const grun_conv *conv, grun_winograd_gradient *out)
 {
     grun_winograd_gradient p = { *conv, grun_squares_of(&conv->geometry, SIDE) };
-    if (conv->groups > 1 || conv->geometry.z.taps > 1 || !grun_squares_fit(&conv->geometry) ||
+    if (conv->groups > 1 || conv->geometry.z.taps > 1 || !grun_squares_fit(&conv->geometry, 3, 3) ||
         conv->group_inputs < MIN_INPUTS || p.squares.count < MIN_SQUARES)
         return false;
     p.input_blocks = GRUN_CEIL_DIV(conv->group_inputs, BLOCK_CHANNELS);
@@ -59,8 +59,9 @@ static void square_outputs(const grun_conv *conv, const grun_pixel *corner, cons
 {
     const grun_geometry *g = &conv->geometry;
     size_t first = grun_geometry_index(g, corner);
-    for (int64_t y = 0; y < SIDE; y++)
-        for (int64_t x = 0; x < SIDE; x++)
+    int64_t apart = g->x.dilation;
+    for (int64_t y = 0; y < SIDE * apart; y += apart)
+        for (int64_t x = 0; x < SIDE * apart; x += apart)
             *pixels++ = corner->y + y < g->y.outputs && corner->x + x < g->x.outputs
                             ? gradient + (first + y * g->x.outputs + x) * conv->outputs
                             : grun_padding_zeros;
@@ -83,10 +84,12 @@ bool grun_winograd_gradient_sum(const grun_winograd_gradient *p, const grun_grad
     for (size_t i = 0; i < chunks && grun_stop_reason(in->stop) == GRUN_OK; i++) {
         grun_portion chunk = grun_portion_of(share.count, chunks, i);
         for (size_t k = 0; k < chunk.count; k++) {
-            grun_pixel corner = grun_squares_corner(&p->squares, share.first + chunk.first + k);
+            grun_pixel corner =
+                grun_square_corner(&conv->geometry, &p->squares, share.first + chunk.first + k);
             const float *pixels[POINTS];
-            grun_square_inputs(&conv->geometry, SIDE, &corner, 0, in->image + inputs.first, pixels);
-            code->of_2.input(image + k * p->in_stride, step.in, pixels, inputs.count);
+            grun_square_inputs(&conv->geometry, &p->squares, &corner, 0, in->image + inputs.first,
+                               pixels);
+            code->of_2->input(image + k * p->in_stride, step.in, pixels, inputs.count);
             square_outputs(conv, &corner, in->gradient + outputs.first, pixels);
             code->output_gradient(gradient + k * p->out_stride, step.out, pixels, outputs.count);
         }

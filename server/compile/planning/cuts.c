@@ -106,7 +106,7 @@ static int by_method(const grun_sketch *sketch, const grun_draft *d, int which)
         shape_of(sketch, d, 0)->rank != shape_of(sketch, d, d->inputs)->rank)
         return 0;
     grun_conv conv = conv_of(sketch, d);
-    return d->node->op == &grun_op_conv && grun_winograd_suits(&conv) ? 1 : 2;
+    return d->node->op == &grun_op_conv && grun_winograd_suits(&conv, true) ? 1 : 2;
 }
 
 static const struct {

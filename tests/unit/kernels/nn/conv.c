@@ -283,6 +283,17 @@ static const layer large_layers[] = {
     { GRUN_F32, 1, { 27, 26 }, { 3, 3 }, 1, 64, 40, SQUARE(1), .squares_of_4 = true },
     { GRUN_F32, 2, { 41, 38 }, { 3, 3 }, 1, 33, 32, PADDED(0, 0, 0, 0), .squares_of_4 = true },
     { GRUN_F32, 1, { 3, 9, 9 }, { 1, 3, 3 }, 1, 32, 32, PADDED_CUBE },
+    /* Winograd's for 5x5, for one line of 3 to 5 taps, and with squares that interleave. */
+    { GRUN_F32, 2, { 9, 7 }, { 5, 5 }, 1, 35, 33, SQUARE(1) },
+    { GRUN_F32, 2, { 1, 67 }, { 1, 3 }, 1, 70, 65, SQUARE(1) },
+    { GRUN_F32, 1, { 9, 14 }, { 1, 4 }, 2, 64, 64, WINDOW(2, SAME, { 2, 1 }, { 3, 1 }) },
+    { GRUN_F32, 1, { 2, 35 }, { 1, 5 }, 1, 33, 130, PADDED(1, 6, 0, 1) },
+    { GRUN_F32, 1, { 3, 2, 20 }, { 2, 1, 3 }, 1, 40, 64, CUBE(1, 1) },
+    { GRUN_F32, 1, { 1, 83 }, { 1, 3 }, 1, 64, 64, ATROUS(6) },
+    { GRUN_F32, 1, { 1, 41 }, { 1, 5 }, 1, 64, 64, ATROUS(4) },
+    { GRUN_F32, 2, { 15, 17 }, { 3, 3 }, 1, 24, 17, DILATED },
+    { GRUN_F32, 1, { 22, 29 }, { 3, 3 }, 1, 33, 16, ATROUS(3), .squares_of_4 = true },
+    { GRUN_F32, 1, { 14, 15 }, { 5, 5 }, 1, 32, 32, DILATED },
     /* The filter's gradient in several blocks of channels, and in several chunks and shares. */
     { GRUN_F32, 3, { 7, 8 }, { 3, 3 }, 1, 130, 70, SQUARE(1) },
     { GRUN_F32, 3, { 23, 31 }, { 3, 3 }, 1, 9, 3, SQUARE(1) },
