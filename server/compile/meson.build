@@ -23,6 +23,7 @@ engine_sources += files(
   'lowering/survey.c',
   'passes/activations.c',
   'passes/attention.c',
+  'passes/averages.c',
   'passes/broadcasts.c',
   'passes/ends.c',
   'passes/epilogue.c',

@@ -25,6 +25,7 @@ void grun_absorb_swaps(grun_ir *ir);
 void grun_share_subexpressions(grun_ir *ir);
 void grun_fuse_norms(grun_ir *ir);
 void grun_absorb_padding(grun_ir *ir);
+void grun_advance_averages(grun_ir *ir);
 void grun_fuse_softmax(grun_ir *ir);
 void grun_fuse_rotary(grun_ir *ir);
 void grun_fuse_attention(grun_ir *ir);

@@ -43,6 +43,7 @@ static void simplify(grun_ir *ir)
         grun_share_subexpressions,
         grun_fuse_norms,
         grun_absorb_padding,
+        grun_advance_averages, /* before a convolution has an epilogue */
         grun_fuse_softmax,
         grun_fuse_rotary,
         grun_fuse_attention,

@@ -74,6 +74,25 @@ def test_network_that_splits_and_joins(kernels):
     assert [i for i, kernel in enumerate(ran) if kernel == "Transpose"] == [0, len(ran) - 1]
 
 
+@pytest.mark.parametrize(
+    ("conv", "pool", "moves"),
+    [
+        ({}, {"strides": [2, 2]}, True),
+        ({}, {"strides": [1, 3], "pads": [1, 1, 0, 1], "count_include_pad": 1}, True),
+        ({}, {}, False),
+        ({"pads": [0, 1, 0, 0]}, {"strides": [2, 2]}, False),
+        ({"strides": [2, 1]}, {"strides": [2, 2]}, False),
+    ],
+)
+def test_an_average_goes_before_a_pointwise_convolution(kernels, conv, pool, moves):
+    net = Net(2, 6, 9, 8)
+    x = net("Conv", "x", net.random(4, 6, 1, 1), **conv)
+    y = net("AveragePool", x, kernel_shape=[2, 3], **pool)
+    for outputs, is_first in ([y], moves), ([y, x], False):
+        ran = kernels(net, *outputs)
+        assert (ran.index("AveragePool") < ran.index("Conv")) == is_first
+
+
 def test_a_leak_joins_the_product_before_it(kernels):
     net = Net(2, 3, 6, 5)
     x = net.conv(net.conv("x", 3, 8), 8, 8)
