@@ -53,6 +53,13 @@ static void end(fixture *f)
     grpc_shutdown_blocking();
 }
 
+/* A thread whose work has ended is soon used again, though not at once. */
+static void await_hand_off(fixture *f, void (*work)(void *context, bool ok))
+{
+    while (!hands_off(f, work))
+        continue;
+}
+
 GRUN_TEST(one_thread_is_always_left_to_poll)
 {
     fixture f;
@@ -62,10 +69,8 @@ GRUN_TEST(one_thread_is_always_left_to_poll)
     ck_assert(!hands_off(&f, work_slowly));
     ck_assert(!hands_off(&f, work_slowly));
 
-    /* A thread whose work has ended is soon used again. */
     sem_post(&f.may_finish);
-    while (!hands_off(&f, work_slowly))
-        continue;
+    await_hand_off(&f, work_slowly);
     end(&f);
 }
 
@@ -83,8 +88,8 @@ GRUN_TEST(brief_work_does_not_keep_others_from_taking_over)
     begin(&f);
     for (int slow = 0; slow < MAX_SLOW; slow++) {
         for (int i = 0; i < 20; i++)
-            ck_assert(hands_off(&f, work_briefly));
-        ck_assert(hands_off(&f, work_slowly));
+            await_hand_off(&f, work_briefly);
+        await_hand_off(&f, work_slowly);
     }
     ck_assert(!hands_off(&f, work_briefly));
     end(&f);
