@@ -7,7 +7,7 @@ from functools import partial
 
 import tensorflow as tf
 
-from bench import graph_rows, networks, training
+from bench import graph_rows, keras_training, networks, training
 from bench.harness import Bench, Figure, Target
 
 CHECKED_STEPS = 3
@@ -47,10 +47,14 @@ def step_s(bench: Bench, model: training.Training) -> list[float]:
 def steps(bench: Bench) -> Iterator[Figure]:
     """steps of Adam, and frozen Keras networks at batch 1, from the stock client"""
     times = {}
+    adam = partial(tf.compat.v1.train.AdamOptimizer, LEARNING_RATE)
     for work, network, shape in MODELS:
         if bench.wants(work):
-            model = training.build(network, shape, tf.compat.v1.train.AdamOptimizer(LEARNING_RATE))
-            times[work] = step_s(bench, model)
+            times[work] = step_s(bench, training.build(network, shape, adam()))
+    for work, body, shape, words in keras_training.MODELS:
+        if bench.wants(work):
+            applied = keras_training.network(body, shape, "int64" if words else "float32")
+            times[work] = step_s(bench, training.build(applied, shape, adam(), words=words))
     for name in filter(bench.wants, networks.NAMES):
         times[f"{name}, inference"] = [*graph_rows.network(name).steady_s(bench)]
     for work, (ours, theirs) in times.items():
