@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "kernels/state/variable.h"
+#include "server/compile/control.h"
 
 grun_value *grun_ir_resource(grun_ir *ir, grun_store *store, const grun_class *type,
                              grun_string container, grun_string name)
@@ -62,9 +63,8 @@ void grun_ir_assign(grun_ir *ir, grun_value *variable, grun_value *value, bool k
     grun_ir_add(ir,
                 &(grun_ir_call){ &grun_op_assign_variable, &attrs, sizeof attrs, in, 1 + !!value },
                 NULL);
-    if (value && !keeps_shape && variable->held &&
-        !grun_shape_equal(&value->fact.shape, &variable->held->shape))
-        variable->held->shape = grun_shape_unknown(GRUN_UNKNOWN_RANK);
+    if (value && !keeps_shape && variable->held)
+        grun_shape_widen(&variable->held->shape, &value->fact.shape);
 }
 
 /* `out` is NULL if the new value is not wanted. */

@@ -79,6 +79,7 @@ typedef struct program_order {
     const grun_run *run;
     grun_feed_detail detail;
     const grun_ir *stale; /* or NULL */
+    atomic_int *attempts; /* likewise */
 } program_order;
 
 /* A step of training measures and checks its gradients at every turn, which keeps their arithmetic
@@ -104,6 +105,8 @@ static grun_status make_program(void *context, grun_arena *arena, const void **o
                                 grun_error *err)
 {
     const program_order *order = context;
+    if (order->attempts)
+        ++*order->attempts;
     grun_ir *ir;
     GRUN_TRY(lower(order->session, order->run, order->detail, arena, &ir, err));
     GRUN_TRY(grun_arena_defer(arena, free_ir, ir, err));
@@ -118,7 +121,8 @@ static grun_status make_program(void *context, grun_arena *arena, const void **o
     return GRUN_OK;
 }
 
-/* A program depends on its graph, the names in a run, and the type and rank of each feed. */
+/* A general program depends on its graph, the names in a run, and the type and rank of each feed.
+ */
 grun_status grun_run_key(const grun_run *run, grun_bytes *key, grun_error *err)
 {
     size_t sizes[] = {
@@ -167,6 +171,7 @@ static grun_status renew(program_order order, const grun_bytes *key, grun_cached
         if (stale) {
             grun_cache_forget(programs, stale);
             order.stale = ir_of(stale);
+            order.attempts = NULL;
         }
         GRUN_TRY(
             grun_cache_make(programs, key, make_program, &order, order.run->stop, program, err));
@@ -187,31 +192,36 @@ static grun_status find_program(grun_session *session, const grun_run *run, grun
     return GRUN_OK;
 }
 
-/* Gives a program for this run's very shapes, or NULL if the general one is to serve. */
-static grun_status find_tailored(grun_session *session, const grun_run *run,
-                                 const grun_cached *general, grun_cached **out, grun_error *err)
+static grun_status tailored_key(const grun_run *run, grun_bytes *key, grun_error *err)
 {
-    atomic_int *tailorings = ((const grun_program *)grun_cached_object(general))->tailorings;
-    *out = NULL;
-    if (*tailorings < 0)
-        return GRUN_OK;
-    GRUN_SCOPED(grun_bytes) key = { 0 };
-    GRUN_TRY(
-        grun_bytes_add(&key, &(size_t){ SIZE_MAX }, sizeof(size_t), err)); /* as no other starts */
-    GRUN_TRY(grun_run_key(run, &key, err));
+    const size_t mark = SIZE_MAX; /* which no general key starts with */
+    GRUN_TRY(grun_bytes_add(key, &mark, sizeof mark, err));
     for (size_t i = 0; i < run->feed_count; i++) {
         const grun_shape *shape = &run->feeds[i].value.shape;
-        GRUN_TRY(grun_bytes_add(&key, shape->dims, (size_t)shape->rank * sizeof *shape->dims, err));
+        GRUN_TRY(grun_bytes_add(key, &shape->rank, sizeof shape->rank, err));
+        GRUN_TRY(grun_bytes_add(key, shape->dims, (size_t)shape->rank * sizeof *shape->dims, err));
     }
+    GRUN_TRY(grun_bytes_add(key, &mark, sizeof mark, err));
+    return grun_run_key(run, key, err);
+}
+
+/* A program for this run's very shapes, or NULL. The general one serves then, and it alone says
+ * whether a run fails. */
+static grun_cached *find_tailored(grun_session *session, const grun_run *run,
+                                  const grun_cached *general)
+{
+    atomic_int *tailorings = ((const grun_program *)grun_cached_object(general))->tailorings;
+    GRUN_SCOPED(grun_bytes) key = { 0 };
+    grun_error ignored;
+    if (*tailorings < 0 || tailored_key(run, &key, &ignored) != GRUN_OK)
+        return NULL;
     GRUN_AUTO(grun_cached) program = grun_cache_find(&session->programs, &key);
-    bool is_new = !program;
-    if (is_new && *tailorings >= MOST_TAILORINGS)
-        return GRUN_OK;
-    GRUN_TRY(renew((program_order){ session, run, GRUN_FEED_SHAPES, ir_of(general) }, &key,
-                   &program, err));
-    *tailorings += is_new;
-    *out = GRUN_MOVE(program);
-    return GRUN_OK;
+    if (!program && *tailorings >= MOST_TAILORINGS)
+        return NULL;
+    if (!program)
+        grun_count(&grun_counted.program_misses);
+    program_order order = { session, run, GRUN_FEED_SHAPES, ir_of(general), tailorings };
+    return renew(order, &key, &program, &ignored) == GRUN_OK ? GRUN_MOVE(program) : NULL;
 }
 
 grun_status grun_session_check_rows(grun_session *session, const grun_run *run, int64_t rows,
@@ -274,8 +284,8 @@ static grun_status compile_and_execute(const frame *self, grun_tensor *results, 
     if (is_guarded)
         GRUN_TRY(admit_run(session, run, grun_cached_object(program), err));
     GRUN_TRY(grun_program_check_parts(grun_cached_object(program), run, err));
-    GRUN_AUTO(grun_cached) tailored = NULL;
-    GRUN_TRY(find_tailored(session, run, program, &tailored, err));
+    /* Only the general program has been admitted. */
+    GRUN_AUTO(grun_cached) tailored = is_guarded ? NULL : find_tailored(session, run, program);
     grun_host host = { run->keeper, run->files ? run->files : session->files, call_function,
                        (void *)self };
     bool unplannable = false;

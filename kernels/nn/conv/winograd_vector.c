@@ -1,7 +1,7 @@
 /* Winograd's transforms, each applied down the columns of a square and then along its rows.
  *
- * Four points are 0, 1, -1 and infinity. Six are 0, P, -P, Q, -Q and
- * infinity, where P and Q straddle 1: that loses less precision than the textbook's 1 and 2. */
+ * Four points are 0, 1, -1 and infinity. Six are 0, P, -P, Q, -Q and infinity, where P and Q
+ * straddle 1: that loses less precision than the textbook's 1 and 2. */
 #include "kernels/nn/conv/winograd.h"
 #include "kernels/nn/gemm/epilogue_vector.h"
 
@@ -79,14 +79,12 @@ GRUN_INLINE void output_line(grun_vf32 *out, const grun_vf32 *s, method m)
         out[1] = s[3] + odd_p;
         return;
     }
-    const grun_vf32 at_p[] = { even_p, odd_p }, at_q[] = { s[3] + s[4], s[3] - s[4] };
-    const float p[] = { 1, P, P * P, P * P * P }, q[] = { 1, Q, Q * Q, Q * Q * Q };
-    out[0] = s[0] + at_p[0] + at_q[0];
-#pragma GCC unroll 3
-    for (size_t i = 1; i < m.side; i++) {
-        grun_vf32 sum = i + 1 < m.side ? at_p[i % 2] * p[i] : add_scaled(s[5], p[i], at_p[i % 2]);
-        out[i] = add_scaled(sum, q[i], at_q[i % 2]);
-    }
+    grun_vf32 even_q = s[3] + s[4], odd_q = s[3] - s[4];
+    out[0] = s[0] + even_p + even_q;
+    out[1] = add_scaled(odd_p * P, Q, odd_q);
+    out[2] = add_scaled(even_p * (P * P), Q * Q, even_q);
+    out[3] = add_scaled(odd_p * (P * P * P), Q * Q * Q, odd_q);
+    out[m.side - 1] += s[5];
 }
 
 typedef void (*line_transform)(grun_vf32 *out, const grun_vf32 *in, method m);

@@ -6,6 +6,7 @@
 
 /* More than any real filter's size or dilation, and little enough to multiply. */
 #define MOST_FLIPPED 1024
+#define MOST_GROWTH 2.5
 
 /* The window that pads wherever the original's did not, if there is one. */
 static bool flip_window(grun_window *window, const grun_shape *filter)
@@ -28,6 +29,36 @@ static bool flip_window(grun_window *window, const grun_shape *filter)
     return true;
 }
 
+/* A convolution has a sum for each pixel of the image, which may be far more than the gradient's.
+ */
+static bool is_worth_it(const grun_window *flipped, const grun_ir_node *node)
+{
+    const int64_t *gradient = node->in[0]->fact.shape.dims + 1,
+                  *taps = node->in[1]->fact.shape.dims;
+    double growth = 1;
+    for (int i = 0; i < flipped->rank && flipped->padding == GRUN_PADDING_EXPLICIT; i++) {
+        int64_t more =
+            flipped->before[i] + flipped->after[i] - (taps[i] - 1) * flipped->dilations[i];
+        if (more > 0 && gradient[i] <= 0)
+            return false;
+        if (more > 0)
+            growth *= 1 + (double)more / (double)gradient[i];
+    }
+    return growth <= MOST_GROWTH;
+}
+
+/* One group, or depthwise with no multiplier. The counts must be known, since a convolution would
+ * take a wrong number for groups. */
+static bool has_plain_channels(const grun_ir_node *node, const grun_conv_attrs *attrs)
+{
+    int rank = attrs->window.rank;
+    const grun_shape *gradient = &node->in[0]->fact.shape;
+    const int64_t *channels = node->in[1]->fact.shape.dims + rank;
+    return gradient->rank > 0 && gradient->dims[rank + 1] > 0 &&
+           node->out->fact.shape.dims[rank + 1] == channels[0] &&
+           (!attrs->depthwise || channels[1] == 1);
+}
+
 static grun_value *flip(grun_ir *ir, const grun_ir_node *node)
 {
     if (node->op != &grun_op_conv_transpose || node->out->fact.dtype != GRUN_F32)
@@ -35,8 +66,8 @@ static grun_value *flip(grun_ir *ir, const grun_ir_node *node)
     grun_conv_attrs attrs = *(const grun_conv_attrs *)node->attrs;
     const grun_shape *shape = &node->in[1]->fact.shape;
     int rank = attrs.window.rank;
-    if (grun_shape_count(shape) <= 0 || node->out->fact.shape.dims[rank + 1] != shape->dims[rank] ||
-        (attrs.depthwise && shape->dims[rank + 1] != 1) || !flip_window(&attrs.window, shape))
+    if (grun_shape_count(shape) <= 0 || !has_plain_channels(node, &attrs) ||
+        !flip_window(&attrs.window, shape) || !is_worth_it(&attrs.window, node))
         return NULL;
 
     int64_t axes[GRUN_MAX_SPATIAL + 2] = { 0, 1, 2 };

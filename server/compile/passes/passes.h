@@ -6,8 +6,8 @@
 
 #include "server/compile/match.h"
 
-/* Runs them all, on the bodies of loops too. `stale` is the IR that this one replaces because an
- * assumption failed, or NULL. */
+/* Runs them all, on the bodies of loops too. `stale` is an earlier IR of the same run, which knows
+ * how often its variables have changed, or NULL. */
 GRUN_MUST_CHECK grun_status grun_simplify(grun_ir *ir, const grun_ir *stale, grun_error *err);
 
 /* Whether the IR is fit to run now. */

@@ -50,11 +50,12 @@ VOLUME = partial(tf.nn.conv3d, strides=[1] * 5, padding="SAME")
 LAYERS = {
     "winograd": (conv(), (2, 9, 11, 17), (3, 3, 17, 26), "Conv"),
     "even": (conv(), (2, 6, 7, 3), (2, 4, 3, 5), "Conv"),
-    "valid": (conv(padding="VALID"), (3, 8, 7, 4), (5, 2, 4, 4), "Conv"),
+    "valid": (conv(padding="VALID"), (3, 12, 7, 4), (5, 2, 4, 4), "Conv"),
     "uneven_padding": (padded([2, 0], [0, 1]), (2, 5, 6, 3), (3, 2, 3, 4), "Conv"),
     "depthwise": (DEPTHWISE, (2, 6, 7, 5), (3, 2, 5, 1), "Conv"),
     "volume": (VOLUME, (1, 4, 5, 6, 2), (2, 3, 4, 2, 3), "Conv"),
     "padded_past_the_filter": (padded([3, 0], [0, 0]), (2, 5, 6, 3), (3, 2, 3, 4), "ConvTranspose"),
+    "far_larger": (conv(padding="VALID"), (2, 6, 9, 1), (3, 9, 1, 4), "ConvTranspose"),
     "strided": (conv([1, 2]), (2, 6, 7, 3), (3, 3, 3, 5), "ConvTranspose"),
     "multiplied": (DEPTHWISE, (2, 6, 7, 5), (3, 2, 5, 2), "ConvTranspose"),
 }
@@ -72,15 +73,18 @@ def test_flipped_filter(client, name, batched):
     assert kernels_of(client, build, *arrays, batched=batched)[-1] == kernel
 
 
-def test_flipped_filter_checks_the_batch(client):
+@pytest.mark.parametrize(
+    ("declared", "fed"), [([None, 4, 4, 2], [2, 4, 4, 2]), ([3, 4, 4, None], [3, 4, 4, 4])]
+)
+def test_a_misshapen_gradient_is_refused(client, declared, fed):
     with tf.Graph().as_default() as graph:
-        gradient = v1.placeholder(tf.float32, [None, 4, 4, 2], "gradient")
-        tf.nn.conv2d_transpose(gradient, tf.ones([3, 3, 5, 2]), [3, 4, 4, 5], 1, name="image")
+        gradient = v1.placeholder(tf.float32, declared, "gradient")
+        tf.nn.conv2d_transpose(gradient, tf.ones([3, 3, 6, 2]), [3, 4, 4, 6], 1, name="image")
     with (
         client.load(graph.as_graph_def().SerializeToString()) as session,
-        pytest.raises(graphrun.Error, match=r"image.*\[2,4,4,2\]"),
+        pytest.raises(graphrun.Error, match="image.*" + ",".join(map(str, fed))),
     ):
-        session.run("image:0", {"gradient:0": np.ones((2, 4, 4, 2), np.float32)})
+        session.run("image:0", {"gradient:0": np.ones(fed, np.float32)})
 
 
 def spread(x):
@@ -136,6 +140,19 @@ def test_only_the_first_batch_sizes_are_tailored_to(client):
     few, many = counts[0], counts[8]
     assert few < many
     assert counts == [few] * 8 + [many] * 2 + [few]
+
+
+def test_a_variable_that_changes_shape_with_the_batch(client):
+    with tf.Graph().as_default() as graph:
+        x = v1.placeholder(tf.float32, [None, 3], "x")
+        v = tf.Variable(tf.zeros([1, 3]), shape=[None, 3])
+        with tf.control_dependencies([v.assign(x, read_value=False)]):
+            y = tf.einsum("...i,ij->...j", v.read_value(), 2 * tf.eye(3))
+        fetches = [y.name, tf.shape(x).name]
+    with client.load(graph.as_graph_def().SerializeToString()) as session:
+        for rows in 2, 5, 2:
+            fed = sample(np.random.default_rng(rows), [rows, 3])
+            np.testing.assert_array_equal(session.run(fetches, {"x:0": fed})[0], 2 * fed)
 
 
 def test_blank_margins_train_as_in_tensorflow(graphrund):
