@@ -16,7 +16,6 @@ ROWS = {
     "decoding": "onnx_rows.decoding",
     "loading": "loading_rows.loading",
     "ops": "op_rows.ops",
-    "memory": "onnx_rows.memory",
     "length": "onnx_rows.new_length",
     "tiny": "graph_rows.tiny",
     "c": "graph_rows.c_client",
