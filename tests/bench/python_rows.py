@@ -1,5 +1,6 @@
 """The rows for graphrun's Python client."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -60,10 +61,12 @@ from time import perf_counter as now
 start = now(); import numpy; middle = now(); import graphrun; print(now() - middle, middle - start)
 """
     command = [sys.executable, "-c", script]
-    rounds = [
-        subprocess.check_output(command, cwd=PACKAGE).split() for _ in range(bench.repeats + 1)
-    ]
     # The first round compiles the bytecode, as installing does.
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    rounds = [
+        subprocess.check_output(command, cwd=PACKAGE, env=env).split()
+        for _ in range(bench.repeats + 1)
+    ]
     ours, numpy = (statistics.median(map(float, times[1:])) for times in zip(*rounds, strict=True))
     yield Figure(
         "import graphrun, after NumPy", "ms", ours, numpy, Target("value", "<", 20), "NumPy"
