@@ -4,6 +4,7 @@ import io
 import os
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import grpc
 import numpy as np
@@ -251,12 +252,18 @@ def test_a_daemon_gets_only_the_files_that_the_model_names(graphrund, tmp_path):
         sent.extend(file.path for file in pb.CreateSessionRequest.FromString(request).model.files)
         return pb.CreateSessionResponse(missing_files=wanted).SerializeToString()
 
+    def forward(method, request, context):
+        """A lease's stream never ends by itself, and would keep its worker."""
+        call = channel.unary_stream(method)(request)
+        if not context.add_callback(call.cancel):
+            call.cancel()
+        return call
+
     class Greedy(grpc.GenericRpcHandler):
         def service(self, details):
             if details.method.endswith("/CreateSession"):
                 return grpc.unary_unary_rpc_method_handler(create)
-            forward = channel.unary_stream(details.method)
-            return grpc.unary_stream_rpc_method_handler(lambda request, _: forward(request))
+            return grpc.unary_stream_rpc_method_handler(partial(forward, details.method))
 
     write(tmp_path / "model/net.onnx", scaler_in("../weights"))
     write(tmp_path / "model/private", b"x")
